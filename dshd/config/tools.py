@@ -1,0 +1,47 @@
+"""The table of tools. A new tool is one row here and one module under `dshd.formats`."""
+
+import os
+from collections import namedtuple
+
+from dshd.errors import DshdError
+
+# `variables` are the prefixes of the environment variables that say where the tool keeps its store.
+Tool = namedtuple("Tool", "title store variables")
+
+TOOLS = {
+    "dsh": Tool("DSH", "dshd.formats.dsh:DshStore", ("DSH_HOME",)),
+    "claude-code": Tool(
+        "Claude Code", "dshd.formats.claude:ClaudeStore", ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_PROJECT_DIR_NAME")
+    ),
+    "codex": Tool("Codex", "dshd.formats.codex:CodexStore", ("CODEX_HOME", "CODEX_SQLITE_HOME")),
+    "pi": Tool("Pi", "dshd.formats.pi:PiStore", ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")),
+    "reasonix": Tool("Reasonix", "dshd.formats.reasonix:ReasonixStore", ("REASONIX_HOME", "REASONIX_STATE_HOME")),
+    "opencode": Tool(
+        "OpenCode", "dshd.formats.opencode:OpenCodeStore", ("OPENCODE_DB", "OPENCODE_PURE", "OPENCODE_DISABLE_")
+    ),
+}
+_ALIASES = {"claude": "claude-code"}
+
+STORE_VARIABLES = tuple(prefix for tool in TOOLS.values() for prefix in tool.variables)
+# What a tool's own program needs when we start it for the caller.
+_SYSTEM_VARIABLES = {
+    *("PATH", "LANG", "TZ", "TMPDIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("APPDATA", "LOCALAPPDATA", "SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP"),
+}
+
+
+def tool_named(name: str) -> str:
+    tool = _ALIASES.get(name.lower(), name.lower())
+    if tool not in TOOLS:
+        raise DshdError("unknown-tool", name=name, tools=", ".join(TOOLS))
+    return tool
+
+
+def this_caller() -> dict[str, object]:
+    """This process as a `Caller`, in JSON form. The rest of its environment may hold keys and stays here."""
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if value and (name in _SYSTEM_VARIABLES or name.startswith(STORE_VARIABLES))
+    }
+    return {"home": os.path.abspath(os.path.expanduser("~")), "cwd": os.getcwd(), "env": env}

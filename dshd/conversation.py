@@ -1,0 +1,128 @@
+"""The neutral conversation that readers yield and writers take. Times are epoch milliseconds; 0 is unknown.
+
+A reader yields entries in the order of the full transcript, as it finds them. `transfer.repair` then establishes
+what every writer may rely on:
+
+- The first entry is a Prompt, a Note or a Compaction. No entry is empty, and no text is only white space.
+- A Reply's calls are followed at once by exactly one Result each, in the calls' order. A Result's text is not blank.
+- Call ids are unique and match `[A-Za-z0-9_-]{1,40}`; names match `[A-Za-z0-9_-]{1,64}`; arguments are a JSON object.
+- An image is a PNG, JPEG, WebP or GIF by its first bytes, and its media type says which.
+- Times are set and not in the future. They can repeat or go backwards.
+
+Reading a copy back must give the same entries, apart from what its store's `holds` leaves out.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from dshd.system import secrets
+
+# Count by kind of what was dropped, repaired, shortened or masked. The catalogues word `loss.<kind>`.
+Losses = Counter[str]
+
+
+class Ref(Struct, frozen=True):
+    tool: str
+    id: str
+
+
+class Image(Struct, frozen=True, gc=False):
+    data: bytes
+    media_type: str
+
+
+class Usage(Struct, frozen=True, gc=False):
+    input: int = 0  # Without cached tokens.
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Call(Struct, gc=False):
+    id: str
+    name: str
+    arguments: str  # JSON text, or free text until it is repaired.
+
+
+class Prompt(Struct, tag=True, gc=False):
+    """The user's own words."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    time: int = 0
+
+
+class Note(Struct, tag=True, gc=False):
+    """What the model was told that the user did not type, and still needs: a `!` command, a subagent's result.
+
+    Context that each client makes anew (its environment, AGENTS.md, reminders) is not read at all.
+    """
+
+    text: str
+    time: int = 0
+
+
+class Reply(Struct, tag=True, gc=False):
+    """One response of the model."""
+
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[Call, ...] = ()
+    time: int = 0
+    model: str = ""
+    provider: str = ""
+    usage: Usage | None = None
+
+
+class Result(Struct, tag=True, gc=False):
+    call_id: str
+    text: str
+    images: tuple[Image, ...] = ()
+    is_error: bool = False
+    time: int = 0
+
+
+class Compaction(Struct, tag=True, gc=False):
+    """The model's context starts here, with this text in place of all earlier entries.
+
+    Where a client keeps the last turns beside its summary, the reader yields this before those turns.
+    """
+
+    text: str
+    time: int = 0
+
+
+Entry = Prompt | Note | Reply | Result | Compaction
+
+
+class Origin(Struct, frozen=True):
+    """The mark by which a copy names the original of its family, however many hops away."""
+
+    root: Ref  # Its tool is "" when the mark gives only an id, and so is its id when it gives nothing.
+    ours: bool = True  # False for another importer's copy, which is lossy and never extended.
+
+
+class Head(Struct, frozen=True):
+    id: str
+    title: str = ""  # The stored title, else "": the first prompt then stands in.
+    cwd: str = ""  # As recorded, so perhaps of another machine; "" when unknown.
+    created: int = 0
+    updated: int = 0
+    origin: Origin | None = None
+    hidden: str = ""  # Why a scan passes it over: "subagent", "automation" or "superseded". It can still be named.
+
+
+@dataclass
+class Conversation:
+    head: Head
+    entries: Iterator[Entry]  # Streams, and can be read once.
+    losses: Losses  # Complete when `entries` is exhausted.
+
+
+def title_from(prompt: str) -> str:
+    """Keys are masked first: once cut short, they could not be recognised."""
+    words = " ".join(secrets.mask(prompt[:4000])[0].split())
+    return words if len(words) <= 60 else words[:59] + "…"

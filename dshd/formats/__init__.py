@@ -1,0 +1,12 @@
+"""The six tools' stores, behind one interface: `store.Store`."""
+
+from pkgutil import resolve_name
+
+from dshd.config.caller import Caller
+from dshd.config.tools import TOOLS, tool_named
+from dshd.formats.store import Store
+
+
+def open_store(tool: str, caller: Caller, root: str | None = None) -> Store:
+    store_class: type[Store] = resolve_name(TOOLS[tool_named(tool)].store)
+    return store_class(caller, caller.path(root) if root else None)

@@ -1,0 +1,61 @@
+"""Field encodings that several formats share."""
+
+import binascii
+from datetime import UTC, datetime, timedelta
+
+import pybase64
+
+from dshd.conversation import Image, Losses, Origin, Ref
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def parse_time(text: str) -> int:
+    """An ISO 8601 time in epoch milliseconds; 0 when it is none."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return 0
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+
+
+def format_time(milliseconds: int) -> str:
+    """As JavaScript's toISOString."""
+    return (_EPOCH + milliseconds * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def image_from_base64(data: str, media_type: str, losses: Losses) -> tuple[Image, ...]:
+    """The image, or nothing, counted, when the data is damaged."""
+    try:
+        return (Image(pybase64.b64decode(data), media_type),)
+    except (binascii.Error, ValueError):
+        losses["unreadable-image"] += 1
+        return ()
+
+
+def image_from_url(url: str, losses: Losses) -> tuple[Image, ...]:
+    """Only a `data:` URL holds its image; nothing is ever fetched."""
+    label, separator, data = url.partition(";base64,")
+    if not (separator and label.startswith("data:")):
+        losses["unreadable-image"] += 1
+        return ()
+    return image_from_base64(data, label.removeprefix("data:"), losses)
+
+
+def base64_of(image: Image) -> str:
+    return pybase64.b64encode_as_string(image.data)
+
+
+def url_of(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def mark_of(origin: Origin) -> str:
+    """The provenance mark that a writer stores wherever its format has room for one string."""
+    return f"{origin.root.tool}:{origin.root.id}"
+
+
+def parse_mark(mark: str) -> Origin:
+    tool, _, id = mark.partition(":")
+    return Origin(Ref(tool, id))

@@ -1,0 +1,189 @@
+"""What each tool's module provides. All of it is plain blocking code, which runs in a worker or a thread."""
+
+import hashlib
+import os
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import ClassVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Entry, Head, Losses, Prompt, Ref, title_from
+from dshd.formats.stage import Stage
+from dshd.plan import Handover, Listing, Message, Step
+from dshd.system import fs, running
+
+_ID_NAMESPACE = uuid.UUID("6f1d2c0e-8a53-5d0b-9c57-64736864c0de")
+
+
+class Found(Struct, frozen=True, gc=False):
+    """A conversation as a scan sees it, without reading it."""
+
+    id: str
+    path: str  # The file that holds it.
+    size: int  # Read no further than this, where the format appends.
+    modified_ns: int
+
+    @classmethod
+    def at(cls, id: str, path: str | Path, status: os.stat_result | None = None) -> "Found":
+        status = status or os.stat(path)
+        return cls(id, str(path), status.st_size, status.st_mtime_ns)
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.size}:{self.modified_ns}"
+
+
+class Draft(Struct, frozen=True):
+    """What to write. Equal drafts give equal bytes: ids and times come from here, never from a clock or chance."""
+
+    head: Head  # The copy's id, title and absolute cwd, its times, and the origin to mark it with.
+    source: Ref
+    entries: Iterable[Entry]  # They meet the invariants of `dshd.conversation`.
+    # A conversation of this same tool, perhaps under another root. Its native records come first, under the
+    # draft's id, cwd and title, with all they refer to; the entries follow. The copy does not depend on it afterwards.
+    base: Found | None = None
+    # Our own untouched copy with this id, which gives way. The steps must say so in `replaces`.
+    replaces: Found | None = None
+
+
+class Written(Struct, frozen=True):
+    steps: list[Step]  # In publishing order: what is referred to comes before what refers to it.
+    staged: Found | None  # What `read` takes to read the staged copy back; None in a preview.
+    destination: str  # For the report: the DSH id, or the file's path.
+    revision: str  # What `Store.revision` gives for the published copy until someone changes it.
+    listing: Listing | None = None
+
+
+class Store(ABC):
+    tool: ClassVar[str]
+    program: ClassVar[str]  # A pattern for the path of the client's program; see `system.running`.
+    # What `read` gives back of a written copy, beyond prompts, notes, answers, calls, results and compactions:
+    # any of "reasoning", "prompt-images", "result-images", "errors". Verification compares exactly that.
+    holds: ClassVar[frozenset[str]]
+
+    caller: Caller
+    root: Path  # The folder (or file) that is scanned: Shuttle's --source, --destination or --dsh-root.
+    home: Path  # Every file that a writer creates lies under it.
+
+    @abstractmethod
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        """Only works out paths. Without `root`, finds the store as the tool does."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.tool}:{os.path.realpath(self.root)}"
+
+    @property
+    def workroom(self) -> Path:
+        """For stages and quarantine: on the store's file system, where the client never looks."""
+        return self.home / ".dshd"
+
+    # Reading
+
+    @abstractmethod
+    def scan(self) -> Iterator[Found]:
+        """Every conversation, in any order; none if the store is absent. Follows no link, and opens a file only
+        when its name does not give its id. A file that cannot be read is still yielded, so that it fails visibly."""
+
+    @abstractmethod
+    def read(self, found: Found) -> Conversation:
+        """Streams. Raises DshdError("not-a-conversation") when no record is understood. Whatever the conversation
+        refers to is found from `found.path`, so that a staged copy reads like a published one."""
+
+    def describe(self, found: Found) -> Head:
+        """The head alone, with the first prompt as the title of an untitled one. Override where that can be cheaper."""
+        conversation = self.read(found)
+        if conversation.head.title:
+            return conversation.head
+        prompts = (entry.text for entry in conversation.entries if isinstance(entry, Prompt) and entry.text.strip())
+        return replace(conversation.head, title=title_from(next(prompts, "")))
+
+    def revision(self, found: Found) -> str:
+        """Changes whenever the tool changes the conversation."""
+        return fs.digest(Path(found.path))
+
+    def is_open(self, found: Found, cwd: str) -> bool:
+        """True as well when we cannot tell."""
+        return running.may_be_using(self.program, cwd, found.path)
+
+    # Writing
+
+    def check_writable(self) -> list[Message]:
+        """Raise DshdError for a store of a kind or version that we do not know. Returns notices for the preview."""
+        return []
+
+    def copy_id(self, source: Ref, serial: int) -> str:
+        """The id of the first (0), second, ... copy of `source` here."""
+        return str(derived_uuid(self.tool, source.tool, source.id, serial))
+
+    def foreign_copies(self, source: Ref) -> list[str]:
+        """The ids under which other importers would have put `source` here. They need not exist."""
+        return []
+
+    @abstractmethod
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        """Streams, and writes nowhere but in `stage`."""
+
+    def validate(self, staged: Found) -> Conversation:
+        """Read a staged copy back, raising DshdError for anything that the client would refuse."""
+        return self.read(staged)
+
+    @abstractmethod
+    def resume_command(self, id: str) -> list[str]:
+        """To be run in the conversation's folder."""
+
+    # Publishing
+
+    def hold(self, target: Path) -> AbstractContextManager[object]:
+        """Keep the client off a published path while it is moved. Raises DshdError("conversation-open")."""
+        return nullcontext()
+
+    def still_needed(self, shared: list[Path], since_ms: int) -> set[Path]:
+        """Of shared files published at that time, those that a conversation in the store may refer to now."""
+        return set(shared)
+
+    def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+        """Get published conversations into the client's list. Safe to repeat.
+        Returns those that must be tried again later, and notices for the report."""
+        return [], []
+
+    def retract(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+        """Take withdrawn conversations out of the client's list. Returns the same as `announce`."""
+        return [], []
+
+    def hand_over(self, step: Handover, keep: Path) -> None:
+        """Have the tool take in the staged file. A conversation that it replaces is first saved as `keep`."""
+        raise NotImplementedError
+
+    def take_back(self, step: Handover, keep: Path, quarantine: Path) -> bool:
+        """Reverse `hand_over`, also one that never ran or was cut short: save the conversation as `quarantine`, have
+        the tool delete it, and bring `keep` back. Safe to repeat. False, with nothing done, if the user changed it."""
+        raise NotImplementedError
+
+
+def derived_uuid(*parts: object) -> uuid.UUID:
+    return uuid.uuid5(_ID_NAMESPACE, "\0".join(map(ascii, parts)))
+
+
+def derived_hex(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(ascii, parts)).encode()).hexdigest()
+
+
+def walk(root: Path | str, depth: int = 64) -> Iterator[os.DirEntry[str]]:
+    """The regular files under `root`, at most `depth` folders down. Links and our workroom are passed over."""
+    try:
+        with os.scandir(root) as listing:
+            entries = list(listing)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for entry in entries:
+        if entry.is_file(follow_symlinks=False):
+            yield entry
+        elif depth and entry.is_dir(follow_symlinks=False) and entry.name != ".dshd":
+            yield from walk(entry.path, depth - 1)

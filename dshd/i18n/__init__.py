@@ -1,0 +1,40 @@
+"""Messages in English and Chinese. Each language is a folder of flat JSON catalogues, one an area."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from functools import cache
+
+from dshd.system.host import on_android
+
+LANGUAGES = ("en", "zh")
+
+
+@cache
+def catalogue(language: str) -> dict[str, str]:
+    folder = os.path.join(os.path.dirname(__file__), language)
+    entries: dict[str, str] = {}
+    for name in sorted(os.listdir(folder)):
+        with open(os.path.join(folder, name), encoding="utf-8") as file:
+            entries |= json.load(file)
+    return entries
+
+
+def say(language: str, key: str, facts: Mapping[str, object] | None = None) -> str:
+    """An unknown key is shown as it is: it comes from a newer dshd on the other end."""
+    template = catalogue(language).get(key)
+    return template.format_map(facts or {}) if template is not None else f"{key} {dict(facts or {})}"
+
+
+def system_language() -> str:
+    locale_name = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
+    if sys.platform == "win32" and not locale_name:
+        import ctypes
+        import locale
+
+        locale_name = locale.windows_locale.get(ctypes.windll.kernel32.GetUserDefaultUILanguage(), "")
+    # The Linux guests of the Android apps set no locale, and their users read Chinese.
+    if locale_name.partition(".")[0] in ("", "C", "POSIX") and on_android():
+        return "zh"
+    return "zh" if locale_name.lower().startswith("zh") else "en"

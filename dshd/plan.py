@@ -1,0 +1,137 @@
+"""What a job will do, as a value: items for the user to approve, and the steps that publish them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from dshd.conversation import Ref
+from dshd.errors import DshdError, Facts, explain
+
+
+class Message(Struct, frozen=True):
+    """A catalogue code with its facts."""
+
+    code: str
+    facts: Facts = {}
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Message":
+        known = explain(error)
+        return cls(known.code, known.facts)
+
+    def error(self) -> DshdError:
+        return DshdError(self.code, **self.facts)
+
+
+class Progress(Struct, frozen=True):
+    phase: str  # The catalogues word `phase.<phase>`.
+    done: int  # Bytes.
+    total: int
+
+
+class Put(Struct, frozen=True, tag="put", omit_defaults=True):
+    """Rename a staged file or folder into the store. While `staged` exists, the step has not happened."""
+
+    staged: str
+    target: str
+    # SHA-256 of each file, by its path inside the folder; a single file has the key "".
+    digests: dict[str, str]
+    # own: the conversation itself. shared: named by its content, so an existing one serves as well.
+    # cache: the tool rewrites it at will, so whatever is there gives way.
+    role: Literal["own", "shared", "cache"] = "own"
+    # The digests that an existing target must have. It moves aside, and comes back on a rollback.
+    replaces: dict[str, str] | None = None
+
+
+class Handover(Struct, frozen=True, tag="handover", omit_defaults=True):
+    """Give a staged file to the tool's own program, where that is the only way in. It runs after every Put."""
+
+    staged: str
+    id: str
+    cwd: str
+    digest: str  # What `Store.revision` gives once the tool holds it.
+    replaces: str | None = None
+
+
+Step = Put | Handover
+
+
+class Listing(Struct, frozen=True, omit_defaults=True):
+    """How a published conversation should appear in the tool's own list. Kept until the tool allows it."""
+
+    id: str
+    cwd: str
+    title: str = ""
+    workspace: str = ""  # The title for a workspace that must be created on `cwd`; "" means the folder's name.
+    pinned: bool = False
+    archived: bool = False
+
+
+class Copy(Struct, frozen=True):
+    """Provenance of one conversation that we wrote, or found to be there already."""
+
+    store: str  # `Store.key` of the target.
+    ref: Ref
+    root: Ref
+    parent: Ref
+    parent_stamp: str  # `Found.stamp` of the source when it was read, with the options that shaped the copy.
+    revision: str  # `Store.revision` as written; "" when this copy is not ours to replace.
+    trail: str  # Digest of what was said in it, which outlasts a tool's rewriting of the file.
+    native: bool = False  # It begins with records of the target's own, which a conversion cannot make again.
+    title: str = ""
+    cwd: str = ""
+    message_count: int = 0
+
+
+class Item(Struct, rename="camel", omit_defaults=True):
+    """One line of the report."""
+
+    source_id: str
+    source: str
+    target: str
+    status: Literal["planned", "written", "skipped", "failed"]
+    message_count: int
+    losses: dict[str, int]
+    destination: str | None = None
+    target_id: str | None = None
+    title: str | None = None
+    cwd: str | None = None
+    estimated_tokens: int | None = None
+    reason: str | None = None  # On a skipped or failed item. The catalogues word `error.<reason>` with `facts`.
+    facts: Facts = {}
+    warning: str | None = None  # The same in English, for Shuttle's scripts; the job runner fills it in.
+    change: Literal["new", "extended", "continued", "diverged"] | None = None
+    resume: str | None = None  # The shell command that resumes it.
+    preset: str | None = None
+    target_preset: str | None = None
+    parent_id: str | None = None
+
+    def refuse(self, status: Literal["skipped", "failed"], why: Message) -> None:
+        self.status, self.reason, self.facts = status, why.code, why.facts
+
+
+class Change(Struct, omit_defaults=True):
+    """An item with all that publishing, undoing or repeating it takes."""
+
+    item: Item
+    steps: list[Step] = []
+    listing: Listing | None = None
+    copy: Copy | None = None
+    # What a preview saw, in the planner's own terms. Applying the preview fails this item if it no longer holds.
+    pin: dict[str, str | int] = {}
+
+
+class Place(Struct, frozen=True):
+    """A store to write to: its tool, and its root when that is not the tool's default."""
+
+    tool: str
+    root: str | None = None
+
+
+class Plan(Struct, omit_defaults=True):
+    changes: list[Change] = []
+    target: Place | None = None  # None when the steps write plain files, such as settings.
+    folders: list[str] = []  # Working folders to create first. A rollback removes those that it made, if empty.
+    remaining: int = 0
+    warnings: list[Message] = []  # Worded by `warning.<code>`.
+    notices: list[Message] = []  # Worded by `notice.<code>`: nothing is wrong, but the user should know.

@@ -1,0 +1,143 @@
+"""Every durable change to the file system. Files are private (0600) and so are folders (0700)."""
+
+import ctypes
+import errno
+import hashlib
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from dshd.system.host import on_android
+
+_AT_FDCWD = -100
+_RENAME_NOREPLACE = 1
+_RENAME_EXCL = 4
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
+_SYNC_THREADS = 8
+
+
+def make_folders(path: Path) -> list[Path]:
+    """Create `path` with its parents, and return those that were new, outermost first."""
+    if path.is_dir():
+        return []
+    made = make_folders(path.parent) if path.parent != path else []
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        if not path.is_dir():
+            raise
+    return [*made, path]
+
+
+def create(path: Path, buffering: int = 1 << 18) -> BinaryIO:
+    """Open a file that must not exist yet. The caller syncs it."""
+    make_folders(path.parent)
+    return open(path, "xb", buffering=buffering, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's entries, to the disk."""
+    if sys.platform == "win32" and path.is_dir():
+        return  # Windows cannot open a folder; NTFS journals its entries.
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        if sys.platform == "darwin":
+            import fcntl
+
+            # Plain fsync stops at the drive's cache there. Network volumes refuse the stronger call.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        os.fsync(descriptor)
+    except OSError as error:
+        # FUSE and Android's shared storage cannot sync a folder.
+        if error.errno not in _UNSUPPORTED or not path.is_dir():
+            raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        os.close(descriptor)
+
+
+def sync_all(paths: Iterable[Path]) -> None:
+    """Syncs that are in flight together share the file system's journal commits."""
+    unique = list(dict.fromkeys(paths))
+    if len(unique) <= _SYNC_THREADS:
+        for path in unique:
+            sync(path)
+        return
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        list(pool.map(sync, unique))
+
+
+def rename_new(source: Path, target: Path) -> None:
+    """Rename a file or folder; FileExistsError if the name is taken. The caller syncs the folders."""
+    if not _rename_exclusive(source, target):
+        # Without kernel support, a foreign writer of this very name could slip in between the two calls.
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+        os.rename(source, target)
+
+
+def _rename_exclusive(source: Path, target: Path) -> bool:
+    """False where the system has no such call. Windows needs none: its rename never replaces."""
+    # Android's seccomp filter kills a process that tries renameat2.
+    if sys.platform == "win32" or on_android():
+        return False
+    libc, old, new = ctypes.CDLL(None, use_errno=True), os.fsencode(source), os.fsencode(target)
+    if sys.platform == "darwin":
+        failed = libc.renamex_np(old, new, _RENAME_EXCL)
+    elif hasattr(libc, "renameat2"):
+        failed = libc.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _RENAME_NOREPLACE)
+    else:
+        return False
+    if failed and (code := ctypes.get_errno()) not in _UNSUPPORTED:
+        raise OSError(code, os.strerror(code), str(source), None, str(target))
+    return not failed
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    """Replace a whole file, so that a crash leaves the old or the new one. A link is written through."""
+    path = path.resolve()
+    made = make_folders(path.parent)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with create(draft) as file:
+            file.write(data)
+        with suppress(OSError):  # A new file has no mode to keep, and shared storage has no modes.
+            os.chmod(draft, stat.S_IMODE(path.stat().st_mode))
+        sync(draft)
+        os.replace(draft, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    sync_all([path.parent, *(folder.parent for folder in made)])
+
+
+def append(path: Path, data: bytes) -> None:
+    """Add to a file that other programs append to as well."""
+    make_folders(path.parent)
+    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+    sync_all([path, path.parent])
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a whole folder of our own, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)
+
+
+def digest(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
