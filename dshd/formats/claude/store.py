@@ -1,0 +1,119 @@
+"""Where Claude Code keeps conversations: `projects/<slug of the cwd>/<uuid>.jsonl`."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Head, Losses
+from dshd.errors import DshdError
+from dshd.formats.claude import reader, writer
+from dshd.formats.claude.records import side_folder
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.plan import Message, Step
+from dshd.system import fs, jsonio
+
+_UUID_NAME = re.compile(r"[0-9a-f-]{36}\.jsonl", re.IGNORECASE)
+_MAX_SLUG = 200
+
+
+class _Settings(Struct, rename="camel"):
+    cleanup_period_days: int = 30
+
+
+class _Owned(Struct, rename="camel"):
+    session_id: str = ""
+
+
+class ClaudeStore(Store):
+    tool = "claude-code"
+    program = r"(^|/)claude(\.exe)?$|/claude-code/cli\.js$|/claude/versions/"
+    holds = frozenset({"prompt-images", "result-images", "errors"})
+
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        self.caller = caller
+        self._config = caller.folder("CLAUDE_CONFIG_DIR", default="~/.claude")
+        root = root or self._config
+        self.root = root / "projects" if root == self._config or root.name == ".claude" else root
+        self._is_default = os.path.realpath(self.root) == os.path.realpath(self._config / "projects")
+        # A `projects` that is a link may lead to another file system.
+        self.home = (
+            self.root.parent if self.root == self._config / "projects" and not self.root.is_symlink() else self.root
+        )
+
+    def scan(self) -> Iterator[Found]:
+        if self.root.is_file():
+            yield Found.at(_id_of(str(self.root), self.root.name), self.root)
+            return
+        start, subagents = len(str(self.root)), f"{os.sep}subagents{os.sep}"
+        for file in walk(self.root, 1 if self._is_default else 64):
+            name = file.name
+            is_other = name.startswith("agent-") or name == "history.jsonl" or subagents in file.path[start:]
+            if name.endswith(".jsonl") and not is_other:
+                with suppress(FileNotFoundError):
+                    yield Found.at(_id_of(file.path, name), file.path, file.stat())
+
+    def read(self, found: Found) -> Conversation:
+        return reader.read(found)
+
+    def describe(self, found: Found) -> Head:
+        return (found.size > 2 * reader.PEEK_BYTES and reader.peek(found)) or super().describe(found)
+
+    def check_writable(self) -> list[Message]:
+        settings = _Settings()
+        with suppress(OSError, ValueError):
+            settings = jsonio.decode((self._config / "settings.json").read_bytes(), _Settings)
+        return [Message("claude-cleanup", {"days": settings.cleanup_period_days})]
+
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        """The file keeps the time of writing: Claude Code deletes conversations by that time."""
+        head, old = draft.head, draft.replaces
+        target = Path(old.path) if old else self.root / self._folder_name(head.cwd) / f"{head.id}.jsonl"
+        steps: list[Step] = []
+        if draft.base and writer.copy_side_files(draft.base, target, stage):
+            side = side_folder(target)
+            present = {Path(file).relative_to(side).as_posix(): fs.digest(Path(file)) for file in walk(side)}
+            steps.append(replace(stage.put(side), replaces=present if old and side.is_dir() else None))
+        writer.write(draft, target, stage, losses)
+        put = replace(stage.put(target), replaces={"": fs.digest(target)} if old else None)
+        staged = None if stage.is_preview else Found.at(head.id, put.staged)
+        return Written([*steps, put], staged, str(target), put.digests[""])
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["claude", "--resume", id]
+
+    def _folder_name(self, cwd: str) -> str:
+        named = self.caller.env.get("CLAUDE_CONFIG_DIR") and self.caller.env.get("CLAUDE_CODE_PROJECT_DIR_NAME")
+        return named if named and self._is_default else slug(os.path.realpath(cwd))
+
+
+def slug(cwd: str) -> str:
+    """As the client computes it, in JavaScript: by UTF-16 code units, with Java's string hash for a long path."""
+    units = memoryview(cwd.encode("utf-16", "surrogatepass")).cast("H")[1:]
+    name = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, units)))
+    if len(name) <= _MAX_SLUG:
+        return name
+    number = 0
+    for unit in units:
+        number = (31 * number + unit) % 2**32
+    number, digits = min(number, 2**32 - number), ""
+    while number:
+        number, digit = divmod(number, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{name[:_MAX_SLUG]}-{digits or 0}"
+
+
+def _id_of(path: str, name: str) -> str:
+    """The file's name, unless it was renamed. A subagent's records carry its parent's id."""
+    if not (_UUID_NAME.fullmatch(name) or name.startswith("agent-")):
+        with suppress(OSError, DshdError), open(path, "rb") as file:
+            for _, line in jsonio.lines(file):
+                if (record := jsonio.record(line, _Owned, Losses())) and record.session_id:
+                    return record.session_id
+    return name.removesuffix(".jsonl")

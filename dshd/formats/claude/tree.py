@@ -1,0 +1,207 @@
+"""The first pass over a file: its head, and which records make up the live branch. It keeps offsets, not content."""
+
+from array import array
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from dshd.conversation import Head, Losses, Origin, Ref
+from dshd.formats import fields
+from dshd.formats.claude.records import MARK_RECORD
+from dshd.system import jsonio
+
+# The kinds of node. From SAID on they have content to read.
+LINK, INJECTED, SAID, REPLY, RESULT = range(5)
+_NODE_TYPES = {"user", "assistant", "attachment", "system", "progress"}
+_BOOKKEEPING = {
+    *("api-request", "api-request-shape", "api-request-blob", "api-request-route", "queue-operation", "mode"),
+    *("permission-mode", "file-history-snapshot", "tools-used", "cost-state", "atis-latch", "agent-name"),
+    "declined-call",
+}
+
+
+class _Inner(Struct, gc=False):
+    id: str | None = None
+    type: str = ""
+
+
+class _Kept(Struct, rename="camel", gc=False):
+    uuids: list[str] = []
+
+
+class _Compacted(Struct, rename="camel", gc=False):
+    preserved_messages: _Kept | None = None
+
+
+class _Outline(Struct, rename="camel", gc=False):
+    type: str
+    uuid: str | None = None
+    parent_uuid: str | None = ""  # None at a root; "" when the key is absent.
+    logical_parent_uuid: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    subtype: str | None = None
+    message: _Inner | str | None = None
+    attachment: _Inner | None = None
+    compact_metadata: _Compacted | None = None
+    timestamp: str = ""
+    cwd: str = ""
+    version: str | int = ""
+    custom_title: str | None = None
+    ai_title: str | None = None
+    summary: str | None = None
+    leaf_uuid: str | None = None
+    explicit: bool = False
+    mark: str = ""
+
+
+class Tree:
+    """Nodes are numbered in file order, and each column below has one value for each."""
+
+    def __init__(self, id: str, lines: Iterable[tuple[int, bytes]], losses: Losses) -> None:
+        self.is_understood = False
+        self.numbers: dict[str, int] = {}  # By uuid.
+        self.offsets, self.sizes, self.parents = array("q"), array("i"), array("i")
+        self.kinds = bytearray()
+        self.groups = array("i")  # The lines of one reply and its results share the number of the first.
+        self.bridged: set[int] = set()  # These name no parent that is here, so they follow the node before them.
+        self._losses = losses
+        self._awaited: dict[int, str] = {}  # Parents that had not come up yet.
+        self._first_kept: dict[int, str] = {}  # For a summary, the first of the earlier nodes that follow it.
+        self._choice: tuple[_Outline, int] | None = None  # The last `last-prompt`, and how many nodes precede it.
+        self.head = self._index(id, lines)
+        for node, parent in self._awaited.items():
+            if parent in self.numbers:
+                self.parents[node] = self.numbers[parent]
+                self.bridged.discard(node)
+
+    def _index(self, id: str, lines: Iterable[tuple[int, bytes]]) -> Head:
+        numbers, losses = self.numbers, self._losses
+        titles = {"custom-title": "", "ai-title": "", "summary": ""}
+        replies: dict[str, int] = {}
+        cwd = created = updated = first_kept = ""
+        origin = None
+        for offset, line in lines:
+            if (record := jsonio.record(line, _Outline, losses)) is None:
+                continue
+            if record.type not in _NODE_TYPES:
+                if record.type in titles:
+                    titles[record.type] = record.custom_title or record.ai_title or record.summary or ""
+                elif record.type == "last-prompt":
+                    self._choice = record, len(numbers)
+                elif record.type == MARK_RECORD:
+                    origin, cwd = fields.parse_mark(record.mark) if record.mark else None, record.cwd
+                elif record.type not in _BOOKKEEPING:
+                    losses["unknown-record"] += 1
+                    if record.uuid:  # It may be a link in the chain.
+                        self._add(record, offset, len(line), LINK)
+                    continue
+                self.is_understood = True
+                continue
+            if record.is_sidechain:
+                continue
+            kind = _kind_of(record, line)
+            node = self._add(record, offset, len(line), kind)
+            if kind == REPLY:
+                if isinstance(record.message, _Inner) and record.message.id:
+                    self.groups[node] = replies.setdefault(record.message.id, node)
+            elif kind == RESULT:
+                if (parent := self.parents[node]) >= 0 and self.kinds[parent] >= REPLY:
+                    self.groups[node] = self.groups[parent]
+            elif record.compact_metadata:
+                kept = record.compact_metadata.preserved_messages
+                first_kept = next((uuid for uuid in kept.uuids if uuid in numbers), "") if kept else ""
+            elif record.is_compact_summary:
+                self._first_kept[node], first_kept = first_kept, ""
+            elif record.type == "user" and not record.is_meta:
+                replies.clear()  # Some gateways give every reply the same id.
+            if record.version == "dsh-shuttle" and not origin:
+                origin = Origin(Ref("dsh", id), ours=False)
+            cwd, created, updated = cwd or record.cwd, created or record.timestamp, record.timestamp or updated
+        self.is_understood |= max(self.kinds, default=LINK) > LINK
+        title = next(filter(None, titles.values()), "")
+        return Head(id, title, cwd, fields.parse_time(created), fields.parse_time(updated), origin)
+
+    def _add(self, record: _Outline, offset: int, size: int, kind: int) -> int:
+        count = len(self.numbers)
+        node = self.numbers.setdefault(record.uuid or f"00000000-0000-4000-8000-{offset:012x}", count)
+        named = (record.logical_parent_uuid or "") if record.subtype == "compact_boundary" else record.parent_uuid
+        parent = -1 if named is None else self.numbers.get(named)
+        if parent is None:
+            parent = node - 1
+            self.bridged.add(node)
+            if named:
+                self._awaited[node] = named
+        if node == count:
+            self.offsets.append(offset)
+            self.sizes.append(size)
+            self.parents.append(parent)
+            self.kinds.append(kind)
+            self.groups.append(node)
+        else:  # A repeated uuid replaces the earlier record.
+            self.offsets[node], self.sizes[node], self.parents[node], self.kinds[node] = offset, size, parent, kind
+        return node
+
+    def leaf(self) -> int:
+        """The node that the client would resume from; -1 when there is none."""
+        count = len(self.numbers)
+        if not self._choice:
+            return count - 1
+        choice, preceding = self._choice
+        is_exact = choice.explicit and preceding == count
+        if is_exact and choice.leaf_uuid is None:
+            return -1
+        if (leaf := self.numbers.get(choice.leaf_uuid or "")) is None:
+            return count - 1
+        descendants = {leaf}
+        for node in range(leaf + 1, 0 if is_exact else count):
+            if self.parents[node] in descendants:
+                descendants.add(leaf := node)
+        return leaf
+
+    def live(self) -> "array[int]":
+        """The nodes to read, in the order of the transcript."""
+        groups, kinds, count = self.groups, self.kinds, len(self.numbers)
+        # Three places for each step of the path: a summary moved ahead of it, the step itself, and its results.
+        places = array("i", [0]) * count
+        for step, node in enumerate(reversed(self._path()), 1):
+            places[groups[node]] = places[groups[node]] or 3 * step
+        for summary, uuid in self._first_kept.items():
+            if uuid and 0 < (place := places[groups[self.numbers[uuid]]]) < places[summary]:
+                places[summary] = place - 1
+        live = [node for node in range(count) if kinds[node] >= SAID and places[groups[node]]]
+        live.sort(key=lambda node: places[groups[node]] + (kinds[node] == RESULT))
+        left = {
+            "abandoned-branch": sum(kind >= SAID for kind in kinds) - len(live),
+            "injected-context": sum(kind == INJECTED and place > 0 for kind, place in zip(kinds, places, strict=True)),
+        }
+        self._losses.update(+Losses(left))
+        return array("i", live)
+
+    def _path(self) -> "array[int]":
+        """From the leaf to the root."""
+        path, seen = array("i"), bytearray(len(self.numbers))
+        node = self.leaf()
+        while node >= 0:
+            if seen[node]:
+                self._losses["parent-cycle"] += 1
+                node = seen.index(1) - 1
+                continue
+            if node in self.bridged and node in self._awaited:
+                self._losses["missing-history"] += 1
+            seen[node] = 1
+            path.append(node)
+            node = self.parents[node]
+        return path
+
+
+def _kind_of(record: _Outline, line: bytes) -> int:
+    if record.type == "assistant":
+        return REPLY
+    if record.type == "user":
+        # Inside a JSON string the quotes would be escaped, so no text can pass for this key.
+        return RESULT if b'"tool_use_id"' in line else SAID
+    if record.attachment:
+        return SAID if record.attachment.type == "queued_command" else INJECTED
+    return LINK

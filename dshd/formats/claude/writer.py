@@ -1,0 +1,190 @@
+"""Entries as one straight chain of records, after those of the base if there is one."""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Raw
+
+from dshd.conversation import Compaction, Entry, Head, Image, Losses, Note, Prompt, Reply, Result
+from dshd.formats import fields
+from dshd.formats.claude import reader
+from dshd.formats.claude.records import MARK_RECORD, Extra, Node, saved_output, side_folder
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, derived_uuid, walk
+from dshd.system import jsonio
+
+Record = dict[str, object]
+
+_CLAUDE_MODEL = re.compile("claude|opus|sonnet|haiku", re.IGNORECASE)
+_PLACEHOLDER_SIGNATURE = "ZHNoZA=="
+# The client takes the last usage for the size of its context, and would compact a copy that fits.
+_MAX_NATIVE_USAGE = 150_000
+_NO_EXTRA = Extra()
+# What the copy says anew, and a permission mode, which was granted to the original alone.
+_NOT_COPIED = {MARK_RECORD, "custom-title", "ai-title", "summary", "agent-name", "last-prompt", "permission-mode"}
+
+
+def write(draft: Draft, target: Path, stage: Stage, losses: Losses) -> None:
+    head = draft.head
+    with stage.create(target) as file:
+        mark = fields.mark_of(head.origin) if head.origin else ""
+        file.write(jsonio.encode_line({"type": MARK_RECORD, "mark": mark, "sessionId": head.id, "cwd": head.cwd}))
+        leaf = _copy_records(draft.base, head, target, file) if draft.base else None
+        chain = _Chain(draft, leaf, file, losses)
+        for entry in draft.entries:
+            chain.add(entry)
+        if draft.base:  # Its last line may be on an abandoned branch.
+            choice = {"type": "last-prompt", "leafUuid": chain.leaf, "explicit": True, "sessionId": head.id}
+            file.write(jsonio.encode_line(choice))
+        if head.title:
+            file.write(jsonio.encode_line({"type": "custom-title", "customTitle": head.title, "sessionId": head.id}))
+
+
+def copy_side_files(base: Found, target: Path, stage: Stage) -> bool:
+    """Whether there were any."""
+    folder = side_folder(base.path)
+    files = [] if folder.is_symlink() else [file for file in walk(folder) if file.name != "custom-title.json"]
+    for file in files:
+        with open(file, "rb") as old, stage.create(side_folder(target) / Path(file).relative_to(folder)) as new:
+            shutil.copyfileobj(old, new)
+    return bool(files)
+
+
+def _copy_records(base: Found, head: Head, target: Path, out: BinaryIO) -> str | None:
+    """Returns the uuid of the live leaf."""
+    tree = reader.index(base, Losses())
+    uuids = [*tree.numbers, None]  # A node's number, or -1, gives its uuid.
+    bridged = {tree.offsets[node]: node for node in tree.bridged}
+    renamed = {"sessionId": head.id, "session_id": head.id, "cwd": head.cwd}
+    with open(base.path, "rb", reader.BUFFER_BYTES) as file:
+        for offset, line in jsonio.lines(file, base.size):
+            try:
+                raw = jsonio.decode(line.decode(errors="replace").encode(), dict[str, Raw])
+                kind = jsonio.decode(raw["type"], str)
+            except (ValueError, KeyError):
+                continue
+            if kind in _NOT_COPIED:
+                continue
+            record: Record = {key: renamed.get(key, value) for key, value in raw.items()}
+            record.pop("entrypoint", None)  # The picker hides what `claude -p` began.
+            if (node := bridged.get(offset)) is not None:  # The client would end the history at the gap.
+                link = "logicalParentUuid" if "compactMetadata" in record else "parentUuid"
+                record |= {"uuid": uuids[node], link: uuids[tree.parents[node]]}
+            copied = jsonio.encode_line(record)
+            if kind == "user" and b"<persisted-output>" in line:
+                copied = _with_moved_outputs(copied, base, target)
+            out.write(copied)
+    return uuids[tree.leaf()]
+
+
+def _with_moved_outputs(line: bytes, base: Found, target: Path) -> bytes:
+    """A preview tells the model where to read the rest."""
+    with suppress(ValueError):
+        node = jsonio.decode(line, Node)
+        for block in node.message.content if node.message and isinstance(node.message.content, list) else ():
+            if not node.dshd and isinstance(block.content, str) and (saved := saved_output(block.content, base.path)):
+                moved = str(side_folder(target) / "tool-results" / saved[1].name)
+                line = line.replace(jsonio.encode(saved[0])[1:-1], jsonio.encode(moved)[1:-1])
+    return line
+
+
+class _Chain:
+    def __init__(self, draft: Draft, leaf: str | None, file: BinaryIO, losses: Losses) -> None:
+        self.head, self.leaf, self.file, self.losses = draft.head, leaf, file, losses
+        self.tool_prefix = f"mcp__{draft.source.tool}__"
+        # The leaf tells these uuids from those of a base that is an earlier copy with the same id.
+        self.uuid_tail = str(derived_uuid(draft.head.id, leaf, draft.base and draft.base.size))[8:]
+        self.count = 0
+
+    def add(self, entry: Entry) -> None:
+        time = fields.format_time(entry.time)
+        match entry:
+            case Result():
+                content = _content(entry.text, entry.images)
+                block = {"type": "tool_result", "tool_use_id": entry.call_id, "content": content}
+                # The terminal draws `toolUseResult`; the model gets the block.
+                self._user(time, [{**block, "is_error": entry.is_error}], toolUseResult=entry.text)
+            case Reply():
+                self._reply(entry, time)
+            case Prompt():
+                self._user(time, _content(entry.text, entry.images), origin={"kind": "human"})
+            case Note():
+                self._user(time, entry.text, isMeta=True)
+            case Compaction():
+                boundary: Record = {
+                    "parentUuid": None,
+                    "logicalParentUuid": self.leaf,
+                    "subtype": "compact_boundary",
+                    "content": "Conversation compacted",
+                    "level": "info",
+                    "compactMetadata": {"trigger": "manual", "preTokens": 0},
+                }
+                self._node("system", time, boundary)
+                self._user(time, entry.text, isCompactSummary=True, isVisibleInTranscriptOnly=True)
+
+    def _reply(self, reply: Reply, time: str) -> None:
+        if not (reply.text or reply.calls):
+            self.losses["reasoning"] += 1
+            return
+        extra = Extra([call.name for call in reply.calls], reply.provider)
+        blocks: list[Record] = []
+        # The client sends a thinking block only to the model that wrote it. Anthropic would check the signature.
+        if reply.reasoning and reply.model and not _CLAUDE_MODEL.search(reply.model):
+            blocks.append({"type": "thinking", "thinking": reply.reasoning, "signature": _PLACEHOLDER_SIGNATURE})
+        elif reply.reasoning:
+            extra.reasoning = reply.reasoning
+            self.losses["reasoning"] += 1
+        if reply.text:
+            blocks.append({"type": "text", "text": reply.text})
+        for call in reply.calls:
+            # The terminal draws a foreign call only under the name of an MCP tool.
+            is_mcp = call.name.startswith("mcp__") and "__" in call.name[5:]
+            name = call.name if is_mcp else (self.tool_prefix + call.name)[:64]
+            # In JSON text a line break can only be white space between tokens.
+            arguments = Raw(call.arguments.replace("\n", " ").replace("\r", " "))
+            blocks.append({"type": "tool_use", "id": call.id, "name": name, "input": arguments})
+        message: Record = {"role": "assistant", "id": f"msg_{self.count:08x}{self.uuid_tail}", "content": blocks}
+        if reply.model:
+            message["model"] = reply.model
+        if (used := reply.usage) and used.input + used.output + used.cache_read + used.cache_write <= _MAX_NATIVE_USAGE:
+            message["usage"] = {
+                "input_tokens": used.input,
+                "output_tokens": used.output,
+                "cache_read_input_tokens": used.cache_read,
+                "cache_creation_input_tokens": used.cache_write,
+            }
+        else:
+            extra.usage = used
+        self._node("assistant", time, {"message": message, "dshd": extra})
+
+    def _user(self, time: str, content: object, **more: object) -> None:
+        self._node("user", time, {"message": {"role": "user", "content": content}, "dshd": _NO_EXTRA, **more})
+
+    def _node(self, kind: str, time: str, body: Record) -> None:
+        uuid = f"{self.count:08x}{self.uuid_tail}"
+        record = {
+            "parentUuid": self.leaf,
+            "isSidechain": False,
+            "type": kind,
+            "uuid": uuid,
+            "timestamp": time,
+            "sessionId": self.head.id,
+            "cwd": self.head.cwd,
+            **body,
+        }
+        self.file.write(jsonio.encode_line(record))
+        self.leaf = uuid
+        self.count += 1
+
+
+def _content(text: str, images: tuple[Image, ...]) -> str | list[Record]:
+    if not images:
+        return text
+    blocks: list[Record] = [{"type": "text", "text": text}] if text else []
+    for image in images:
+        source = {"type": "base64", "media_type": image.media_type, "data": fields.base64_of(image)}
+        blocks.append({"type": "image", "source": source})
+    return blocks
