@@ -1,0 +1,88 @@
+"""The files beside `sessions` in a Codex home: settings, titles, and the ledger of Codex's own importer."""
+
+import os
+import tomllib
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from dshd.conversation import Losses
+from dshd.errors import DshdError
+from dshd.system import jsonio
+
+FOLDERS = ("sessions", "archived_sessions")
+TITLES = "session_index.jsonl"
+_IMPORTS = "external_agent_session_imports.json"
+
+
+class Title(Struct, gc=False):
+    id: str
+    thread_name: str
+    updated_at: str = ""
+
+
+class _Import(Struct, gc=False):
+    source_path: str
+    imported_thread_id: str
+
+
+class _Imports(Struct):
+    records: list[_Import] = []
+
+
+def home_of(rollout: str) -> Path:
+    """For a file outside any home, its own folder."""
+    path = Path(rollout)
+    return next((folder.parent for folder in path.parents[:4] if folder.name in FOLDERS), path.parent)
+
+
+def settings(home: Path) -> dict[str, Any]:
+    """Those of `config.toml`, under those of the profile that it selects."""
+    top = _toml(home / "config.toml")
+    if not isinstance(name := top.get("profile"), str):
+        return top
+    profiles = top.get("profiles")
+    chosen = profiles.get(name) if isinstance(profiles, dict) else None
+    return top | (chosen if isinstance(chosen, dict) else {}) | _toml(home / f"{name}.config.toml")
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise DshdError("codex-bad-config", path=path) from None
+
+
+def titles(home: Path) -> dict[str, str]:
+    """By thread id."""
+    return _titles(*stamp) if (stamp := _stamp(home / TITLES)) else {}
+
+
+def imports(home: Path) -> dict[str, str]:
+    """For each thread that Codex imported, the id of the Claude Code conversation."""
+    return _imports(*stamp) if (stamp := _stamp(home / _IMPORTS)) else {}
+
+
+def _stamp(path: Path) -> tuple[Path, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return path, status.st_size, status.st_mtime_ns
+
+
+@lru_cache(4)
+def _titles(path: Path, size: int, _modified: int) -> dict[str, str]:
+    with open(path, "rb") as file:
+        records = (jsonio.record(line, Title, Losses()) for _, line in jsonio.lines(file, size))
+        return {title.id: title.thread_name for title in records if title}
+
+
+@lru_cache(4)
+def _imports(path: Path, _size: int, _modified: int) -> dict[str, str]:
+    records = (jsonio.record(path.read_bytes(), _Imports, Losses()) or _Imports()).records
+    return {record.imported_thread_id: Path(record.source_path.replace("\\", "/")).stem for record in records}

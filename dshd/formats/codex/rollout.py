@@ -1,0 +1,163 @@
+"""A thread's live lines: across the files of its forks and rewinds, compressed or not, in any shape Codex has had."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import BinaryIO, cast
+
+from msgspec import Raw, Struct
+
+from dshd.conversation import Losses, Prompt
+from dshd.errors import DshdError
+from dshd.formats import fields
+from dshd.formats.codex.messages import user_entries
+from dshd.formats.codex.records import EventLine, Item, ItemLine, Line, Meta, MetaLine
+from dshd.formats.store import Found
+from dshd.system import jsonio
+
+_BUFFER_BYTES = 1 << 16
+_HEADER_LINES = 20
+_ROLLED_BACK = b'"thread_rolled_back"'
+_LINE_TIME = re.compile(rb'^\{"timestamp": ?"([\w:.+-]+)"', re.MULTILINE)
+
+
+class _Document(Struct):
+    session: Meta
+    items: list[Raw]
+
+
+class Rollout:
+    def __init__(self, found: Found, locate: Callable[[str], str | None]) -> None:
+        """`locate` gives the file of a rollout id."""
+        self.found, self._locate = found, locate
+        self.meta = read_meta(found.path)
+
+    def first_line(self) -> bytes:
+        return next(_lines([(self.found.path, None)]), b"")
+
+    def updated(self) -> int:
+        if self.found.path.endswith(".jsonl"):
+            with open(self.found.path, "rb") as file:
+                file.seek(start := max(0, self.found.size - _BUFFER_BYTES // 4))
+                if times := _LINE_TIME.findall(file.read(self.found.size - start)):
+                    return fields.parse_time(times[-1].decode())
+        return self.found.modified_ns // 10**6
+
+    def lines(self, losses: Losses, with_undone: bool = False) -> Iterator[bytes]:
+        """`with_undone` saves a pass over a legacy file, by leaving in the turns that were rolled back."""
+        pieces = self._pieces(losses)
+        may_roll_back = not with_undone and self.meta.history_mode != "paginated"
+        if not (may_roll_back and any(_mentions(_ROLLED_BACK, path) for path, _ in pieces)):
+            return _lines(pieces)
+        undone = _undone(_lines(pieces), losses)
+        return (line for line, is_undone in zip(_lines(pieces), undone, strict=False) if not is_undone)
+
+    def _pieces(self, losses: Losses) -> list[tuple[str, int | None]]:
+        """Each file of the history, oldest first, with how many of its uncompressed bytes count."""
+        pieces = {self.found.path: None if self.found.path.endswith(".zst") else self.found.size}
+        base = self.meta.history_base
+        while base:
+            if (path := self._locate(base.thread_id)) is None or path in pieces:
+                losses["parent-cycle" if path else "missing-history"] += 1
+                break
+            pieces[path] = base.end_byte_offset
+            base = read_meta(path).history_base
+        return list(pieces.items())[::-1]
+
+
+def read_meta(path: str) -> Meta:
+    """Empty when the header is damaged. The oldest files begin with the header's payload alone."""
+    if path.endswith(".json"):
+        return _document(path).session
+    for line in islice(_lines([(path, None)]), _HEADER_LINES):
+        if isinstance(record := jsonio.record(line, Line, Losses()), MetaLine):  # type: ignore[arg-type]
+            return record.payload
+        if not record and (bare := jsonio.record(line, Meta, Losses())) and bare.id and bare.timestamp:
+            return bare
+    return Meta()
+
+
+def parse(line: bytes, losses: Losses) -> Line | None:
+    try:
+        return cast(Line, jsonio.decode(line, Line, losses))  # type: ignore[arg-type]
+    except ValueError:
+        pass
+    # The oldest files have items without an envelope, between a bare header and `record_type` lines.
+    bare = jsonio.record(line, dict[str, Raw], losses)
+    if bare is None or "record_type" in bare or ("id" in bare and "type" not in bare):
+        return None
+    if "payload" in bare:
+        losses["unknown-record"] += 1
+        return None
+    item = jsonio.record(line, Item, losses)
+    return ItemLine(item) if item else None
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    with open(path, "rb", _BUFFER_BYTES) as file:
+        if not path.endswith(".zst"):
+            yield file
+            return
+        import zstandard
+
+        stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        try:
+            yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
+        except zstandard.ZstdError:
+            raise DshdError("codex-damaged-archive", path=path) from None
+
+
+def _lines(pieces: list[tuple[str, int | None]]) -> Iterator[bytes]:
+    for path, size in pieces:
+        if path.endswith(".json"):
+            yield from map(bytes, _document(path).items)
+            continue
+        with _opened(path) as file:
+            for _, line in jsonio.lines(file, size):
+                yield line
+
+
+def _document(path: str) -> _Document:
+    with open(path, "rb") as file:
+        try:
+            return jsonio.decode(file.read(jsonio.MAX_LINE_BYTES), _Document)
+        except ValueError:
+            raise DshdError("not-a-conversation", path=path) from None
+
+
+def _mentions(word: bytes, path: str) -> bool:
+    with _opened(path) as file:
+        before = b""
+        while chunk := file.read(4 * _BUFFER_BYTES):
+            if word in chunk or word in before + chunk[: len(word)]:
+                return True
+            before = chunk[-len(word) :]
+    return False
+
+
+def _undone(lines: Iterator[bytes], losses: Losses) -> bytearray:
+    """A flag for each line. A `thread_rolled_back` event takes back the last turns so far, and goes with them."""
+    undone = bytearray()
+    turns: list[int] = []
+    opening = None  # A turn's first events precede its prompt.
+    for number, line in enumerate(lines):
+        undone.append(False)
+        match parse(line, Losses()):
+            case EventLine(event) if event.type == "thread_rolled_back":
+                kept = max(0, len(turns) - event.num_turns)
+                start = turns[kept] if kept < len(turns) else number
+                undone[start:] = b"\1" * (number + 1 - start)
+                losses.update(["abandoned-branch"] * len(turns[kept:]))
+                turns, opening = turns[:kept], None
+            case EventLine(event) if event.type == "task_started":
+                opening = number
+            case EventLine(event) if event.type == "task_complete":
+                opening = None
+            case ItemLine(item) if item.role == "user":
+                if any(isinstance(entry, Prompt) for entry in user_entries(item, 0, Losses())):
+                    turns.append(number if opening is None else opening)
+                    opening = None
+    return undone

@@ -1,0 +1,159 @@
+"""Where Codex keeps threads: `sessions/YYYY/MM/DD/rollout-<local time>-<thread>[_<rollout>].jsonl[.zst]`."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Head, Losses, Origin, Prompt, Ref, title_from
+from dshd.errors import DshdError
+from dshd.formats import fields
+from dshd.formats.codex import home, writer
+from dshd.formats.codex.reader import Reader
+from dshd.formats.codex.records import ORIGINATOR
+from dshd.formats.codex.rollout import Rollout, read_meta
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.plan import Listing, Message
+from dshd.system import fs, jsonio
+
+_NAME = re.compile(r"rollout-[\dT-]{19}-([\da-f-]{36})(?:_([\da-f-]{36}))?\.jsonl(\.zst)?")
+_OTHER_NAME = re.compile(r"(?!(?:session_index|history)\.jsonl$).*\.jsonl(\.zst)?|rollout-.*\.json")
+_STATE_GENERATION = 5
+
+
+class CodexStore(Store):
+    tool = "codex"
+    program = r"(^|/)codex(\.exe|\.js)?$"
+    holds = frozenset({"reasoning", "prompt-images", "result-images", "errors"})
+
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        self.caller = caller
+        self._default = caller.folder("CODEX_HOME", default="~/.codex")
+        if root and os.path.realpath(root) == os.path.realpath(self._default / "sessions"):
+            root = None
+        root = root or self._default
+        is_home = root == self._default or root.name == ".codex"
+        self.root = root / "sessions" if is_home else root
+        self._folders = [root / name for name in home.FOLDERS] if is_home else [root]
+        self._codex_home = self.root.parent if self.root.name == "sessions" else None
+        self.home = self._codex_home or self.root
+        self._rollouts: dict[str, str] = {}
+
+    def scan(self) -> Iterator[Found]:
+        if self.root.is_file():
+            named = _NAME.fullmatch(self.root.name)
+            yield Found.at(named[1] if named else _id_in(str(self.root)), self.root)
+            return
+        # Rollout ids grow with time, unlike the local times in the names. A resume leaves the plain file newer.
+        threads: dict[str, tuple[tuple[str, bool], Found]] = {}
+        for folder in self._folders:
+            for file in walk(folder):
+                if named := _NAME.fullmatch(file.name):
+                    id, rank = named[1], (named[2] or "", not named[3])
+                elif _OTHER_NAME.fullmatch(file.name):
+                    id, rank = _id_in(file.path), ("", False)
+                else:
+                    continue
+                if id not in threads or threads[id][0] < rank:
+                    with suppress(FileNotFoundError):
+                        threads[id] = rank, Found.at(id, file.path, file.stat())
+        yield from (found for _, found in threads.values())
+
+    def read(self, found: Found) -> Conversation:
+        rollout, losses = self._open(found), Losses()
+        return Conversation(_head(rollout), Reader(rollout, losses).entries(rollout.lines(losses)), losses)
+
+    def describe(self, found: Found) -> Head:
+        rollout = self._open(found)
+        if (head := _head(rollout)).title:
+            return head
+        entries = Reader(rollout, Losses()).entries(rollout.lines(Losses(), with_undone=True))
+        prompts = (entry.text for entry in entries if isinstance(entry, Prompt) and entry.text.strip())
+        return replace(head, title=title_from(next(prompts, "")))
+
+    def _open(self, found: Found) -> Rollout:
+        rollout = Rollout(found, lambda id: self._locate(id, found.path))
+        if not rollout.meta.id:  # Raises now, unless only the header is damaged.
+            next(Reader(rollout, Losses()).entries(rollout.lines(Losses())))
+        return rollout
+
+    def _locate(self, rollout_id: str, near: str) -> str | None:
+        beside = home.home_of(near)
+        path = self._rollouts.get(rollout_id, "")
+        if not (Path(path).is_relative_to(beside) and os.path.exists(path)):
+            folders = [beside / name for name in home.FOLDERS if (beside / name).is_dir()] or [*self._folders, beside]
+            files = sorted((file for folder in folders for file in walk(folder)), key=lambda file: file.name)
+            names = ((_NAME.fullmatch(file.name), file.path) for file in reversed(files))
+            self._rollouts = {named[2] or named[1]: path for named, path in names if named}
+        return self._rollouts.get(rollout_id)
+
+    def check_writable(self) -> list[Message]:
+        if (generation := self._state_generation()) > _STATE_GENERATION:
+            raise DshdError("unknown-store-version", tool="Codex", found=f"state_{generation}.sqlite")
+        self._provider()
+        return []
+
+    def foreign_copies(self, source: Ref) -> list[str]:
+        imported = home.imports(self.home) if source.tool == "claude-code" else {}
+        return [thread for thread, original in imported.items() if original == source.id]
+
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        head, old = draft.head, draft.replaces
+        name = time.strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S", time.localtime(head.created // 1000))
+        target = Path(old.path) if old else self.root / f"{name}-{head.id}.jsonl"
+        with stage.create(target) as file:
+            writer.write(draft, self._open(draft.base) if draft.base else None, self._provider(), file)
+        if head.updated:
+            stage.set_time(target, head.updated)
+        put = replace(stage.put(target), replaces={"": fs.digest(target)} if old else None)
+        staged = None if stage.is_preview else Found.at(head.id, put.staged)
+        return Written([put], staged, str(target), put.digests[""], Listing(head.id, head.cwd, head.title))
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["codex", "resume", id]
+
+    def _provider(self) -> str:
+        """Codex resumes a thread only under the provider that is in use."""
+        return str(home.settings(self._codex_home or self._default).get("model_provider", "openai"))
+
+    def _state_folder(self) -> Path:
+        moved = self.caller.env.get("CODEX_SQLITE_HOME") if self.home == self._default else None
+        moved = home.settings(self.home).get("sqlite_home") or moved
+        return self.caller.path(str(moved)) if moved else self.home
+
+    def _state_generation(self) -> int:
+        """That of the newest database behind the picker; 0 when there is none."""
+        names = (file.name for file in walk(self._state_folder(), 0)) if self._codex_home else ()
+        return max(
+            (int(match[1]) for name in names if (match := re.fullmatch(r"state_(\d+)\.sqlite", name))), default=0
+        )
+
+
+def _head(rollout: Rollout) -> Head:
+    found, meta = rollout.found, rollout.meta
+    beside = home.home_of(found.path)
+    origin = None
+    if original := home.imports(beside).get(found.id):
+        origin = Origin(Ref("claude-code", original), ours=False)
+    elif meta.originator == "dsh-shuttle":
+        origin = Origin(Ref("dsh", found.id), ours=False)
+    elif meta.originator.startswith(ORIGINATOR) and meta.originator != ORIGINATOR and not meta.forked_from_id:
+        origin = fields.parse_mark(unquote(meta.originator.removeprefix(ORIGINATOR)))
+    title = home.titles(beside).get(found.id) or (meta.dshd.title if meta.dshd else "")
+    hidden = "subagent" if isinstance(meta.source, dict) and "subagent" in meta.source else ""
+    return Head(found.id, title, meta.cwd, fields.parse_time(meta.timestamp), rollout.updated(), origin, hidden)
+
+
+def _id_in(path: str) -> str:
+    """For a file whose name does not give it."""
+    with suppress(OSError, DshdError):
+        if id := read_meta(path).id:
+            return id
+    return Path(path.removesuffix(".zst")).stem
