@@ -1,5 +1,6 @@
 """What a job will do, as a value: items for the user to approve, and the steps that publish them."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -21,6 +22,10 @@ class Message(Struct, frozen=True):
 
     def error(self) -> DshdError:
         return DshdError(self.code, **self.facts)
+
+
+# Blocking code reports the bytes that it has got through. The call raises when the job is cancelled.
+Advance = Callable[[int], None]
 
 
 class Progress(Struct, frozen=True):
@@ -81,6 +86,7 @@ class Copy(Struct, frozen=True):
     title: str = ""
     cwd: str = ""
     message_count: int = 0
+    undone: bool = False  # The journal sets it.
 
 
 class Item(Struct, rename="camel", omit_defaults=True):

@@ -42,6 +42,10 @@ class EngineStopped(Event, frozen=True):
     pid: int
 
 
+class Subscribed(Event, frozen=True):
+    """The first event of a subscription. State that is read after it cannot miss a change."""
+
+
 HELLO = Method("hello", Params, Hello)
 STOP = Method("stop", Stop, Record)
 START = Method("start", Params, Record)

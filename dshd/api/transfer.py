@@ -18,6 +18,7 @@ class Transfer(JobRequest, frozen=True, kw_only=True):
     sessions: list[str] = []  # Ids, unique prefixes or titles. None named: every conversation of `source`.
     latest: bool = False  # With none named: only the latest conversation of the caller's folder.
     strict: bool = False  # An unknown name is an error, not a warning.
+    again: bool = False  # Also those whose earlier copy was undone, deleted or damaged.
     limit: Annotated[int, Meta(gt=0)] | None = None
     cwd: str | None = None
     maps: list[tuple[str, str]] = []  # Folder prefixes, old and new.

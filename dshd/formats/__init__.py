@@ -10,3 +10,11 @@ from dshd.formats.store import Store
 def open_store(tool: str, caller: Caller, root: str | None = None) -> Store:
     store_class: type[Store] = resolve_name(TOOLS[tool_named(tool)].store)
     return store_class(caller, caller.path(root) if root else None)
+
+
+def load_all() -> None:
+    for tool in TOOLS.values():
+        try:
+            resolve_name(tool.store)
+        except Exception:  # WIP
+            pass

@@ -95,3 +95,12 @@ def record(line: bytes, shape: type[T], losses: Counter[str]) -> T | None:
     except ValueError:
         losses["damaged-line" if line.endswith(b"\n") else "torn-line"] += 1
     return None
+
+
+def decode_own(data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    """JSON that dshd wrote. A lone surrogate there stands for a byte of a file name, and must survive."""
+    decoder: msgspec.json.Decoder[T] = _decoder(shape)  # type: ignore[arg-type]
+    try:
+        return decoder.decode(data)
+    except msgspec.DecodeError:
+        return msgspec.convert(json.loads(bytes(data)), shape)

@@ -1,0 +1,113 @@
+"""argparse, speaking both languages. Every `help` is a catalogue key, looked up only when help is shown."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from dshd.config.tools import tool_named
+from dshd.errors import DshdError
+from dshd.i18n import LANGUAGES, catalogue
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any, NoReturn
+
+    from dshd.cli.shell import Shell
+
+    Command = Callable[[Shell, argparse.Namespace], int | None]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, shell: Shell, **options: Any) -> None:
+        _translate_argparse(lambda text: text)  # Its own gettext would search the disk for each heading.
+        self._shell = shell
+        self._commands: Any = None
+        super().__init__(allow_abbrev=False, add_help=False, formatter_class=self._formatter_for, **options)
+        self.add_argument("-h", "--help", action="help", help="help.help")
+        self.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="help.json")
+        self.add_argument("--lang", choices=LANGUAGES, action=_SetLanguage, help="help.lang")
+
+    def command(self, name: str, run: Command | None = None, *, help: str) -> Parser:
+        """Add a subcommand. `run(shell, arguments)` returns the exit status, or None for 0."""
+        if self._commands is None:
+            self._commands = self.add_subparsers(title="commands", metavar="COMMAND", required=True, prog=self.prog)
+        parser: Parser = self._commands.add_parser(name, shell=self._shell, help=help, description=help)
+        if run:
+            parser.runs(run)
+        return parser
+
+    def runs(self, run: Command) -> None:
+        self.set_defaults(run=run)
+
+    def parse(self, words: list[str]) -> argparse.Namespace:
+        _translate_argparse(lambda text: catalogue(self._shell.language).get(f"argparse.{text}", text))
+        return self.parse_args(words)
+
+    def error(self, message: str) -> NoReturn:
+        raise DshdError("usage", cause=message, command=self.prog)
+
+    def _formatter_for(self, prog: str) -> argparse.HelpFormatter:
+        return _Formatter(prog, self._shell)
+
+
+def tool(name: str) -> str:
+    """An argument type."""
+    return tool_named(name)
+
+
+def positive(text: str) -> int:
+    """An argument type."""
+    if (number := int(text)) < 1:
+        raise ValueError
+    return number
+
+
+def mapping(text: str) -> tuple[str, str]:
+    """The argument type of `--map OLD=NEW`."""
+    old, _, new = text.partition("=")
+    if not (old and new):
+        raise ValueError
+    return old, new
+
+
+def _translate_argparse(translate: Callable[[str], str]) -> None:
+    """argparse passes each of its own words through this name, and ships no translations."""
+    vars(argparse)["_"] = translate
+
+
+class _SetLanguage(argparse.Action):
+    def __call__(self, parser: Any, namespace: object, value: Any, option: object = None) -> None:
+        parser._shell.language = value
+
+
+class _Formatter(argparse.HelpFormatter):
+    def __init__(self, prog: str, shell: Shell) -> None:
+        try:
+            columns = os.get_terminal_size().columns or 100
+        except OSError:
+            columns = 100
+        super().__init__(prog, width=min(columns, 120) - 2, max_help_position=28)
+        self._shell = shell
+
+    def _word(self, key: str) -> str:
+        return catalogue(self._shell.language).get(key, key)
+
+    def start_section(self, heading: str | None) -> None:
+        super().start_section(catalogue(self._shell.language).get(f"argparse.{heading}", heading))
+
+    def add_text(self, text: str | None) -> None:
+        super().add_text(text and self._word(text))
+
+    def _expand_help(self, action: argparse.Action) -> str:
+        return action.help or ""
+
+    def _split_lines(self, text: str, width: int) -> list[str]:
+        from dshd.cli.layout import wrap
+
+        return wrap(self._word(text), width)
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        lines: Iterable[str] = (line for part in text.split("\n") for line in self._split_lines(part, width) or [""])
+        return "\n".join(indent + line for line in lines)

@@ -1,0 +1,60 @@
+"""`dshctl service`."""
+
+from argparse import Namespace
+
+from dshd.cli.parser import Parser
+from dshd.cli.shell import Shell
+from dshd.ipc import launch
+from dshd.service import MANAGERS, this_manager
+from dshd.system import fs
+
+
+def add_service(parser: Parser) -> None:
+    parser.command("install", _install, help="help.service.install")
+    parser.command("uninstall", _uninstall, help="help.service.uninstall")
+    parser.command("status", _status, help="help.service.status")
+    printer = parser.command("print", _print, help="help.service.print")
+    printer.add_argument("--for", dest="manager", choices=list(MANAGERS), help="help.service.for")
+
+
+def _install(shell: Shell, arguments: Namespace) -> None:
+    manager = this_manager()
+    manager.write()
+    _let_daemon_finish(shell)
+    manager.enable()
+    _status(shell, arguments)
+
+
+def _uninstall(shell: Shell, arguments: Namespace) -> None:
+    manager = this_manager()
+    if manager.file.exists():
+        _let_daemon_finish(shell)
+        manager.disable()
+        fs.remove(manager.file)
+    _status(shell, arguments)
+
+
+def _status(shell: Shell, _: Namespace) -> None:
+    manager = this_manager()
+    status = {
+        "manager": manager.name if manager.is_available() else None,
+        "installed": manager.file.exists(),
+        "enabled": manager.file.exists() and manager.is_enabled(),
+        "running": launch.find() is not None,
+        "path": str(manager.file),
+    }
+    key = "service.enabled" if status["enabled"] else "service.inactive" if status["installed"] else "service.absent"
+    shell.result(status, lambda: shell.say(key if status["manager"] else "error.no-service-manager", **status))
+
+
+def _print(shell: Shell, arguments: Namespace) -> None:
+    manager = MANAGERS[arguments.manager]() if arguments.manager else this_manager()
+    shell.result({"path": str(manager.file), "content": manager.render()}, manager.render().rstrip)
+
+
+def _let_daemon_finish(shell: Shell) -> None:
+    """Only one daemon can hold the lock."""
+    if running := launch.find():
+        if running[1]["busy"]:
+            shell.warn(shell.say("notice.upgrade-waits"))
+        launch.stop(running[0], running[1]["pid"], when_idle=True)

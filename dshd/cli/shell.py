@@ -1,0 +1,99 @@
+"""What every command has: the daemon, the user's language, and the two output streams."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from functools import cached_property
+
+from dshd.config.language import chosen_language
+from dshd.errors import DshdError
+from dshd.i18n import say
+from dshd.ipc import launch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from dshd.ipc.connection import Connection
+
+    Json = dict[str, Any]
+
+# An older daemon that is finishing its work after an upgrade still serves these.
+_ANY_BUILD = {"jobs.list", "jobs.show", "jobs.watch", "jobs.cancel"}
+
+
+class Shell:
+    def __init__(self, json: bool) -> None:
+        self.json = json
+        self._connection: Connection | None = None
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+    @cached_property
+    def language(self) -> str:
+        return chosen_language()
+
+    @property
+    def interactive(self) -> bool:
+        return not self.json and sys.stdin.isatty() and sys.stdout.isatty()
+
+    def call(self, method: str, params: object = None, on_event: Callable[[Json], None] | None = None) -> Json:
+        """Starts the daemon if need be. Params and result are the JSON forms of the types in `dshd.api`."""
+        if not self._connection:
+            self._connection, hello = launch.connect(
+                any_build=method in _ANY_BUILD, on_wait=lambda: self.warn(self.say("notice.upgrade-waits"))
+            )
+            self.mention(hello)
+        try:
+            return self._connection.call(method, params, on_event)
+        except KeyboardInterrupt:  # The answer is still on its way, so the next call needs a new connection.
+            self._connection.close()
+            self._connection = None
+            raise
+
+    def mention(self, hello: Json) -> None:
+        for notice in hello["standing"]:
+            self.warn(self.word("notice", notice))
+
+    def say(self, key: str, /, **facts: object) -> str:
+        return say(self.language, key, facts)
+
+    def word(self, family: str, message: Mapping[str, Any]) -> str:
+        """A `Message` from the daemon; `family` is error, warning or notice."""
+        return say(self.language, f"{family}.{message['code']}", message.get("facts"))
+
+    def print(self, text: str = "") -> None:
+        from dshd.cli.layout import harmless
+
+        print(harmless(text))
+
+    def warn(self, text: str) -> None:
+        from dshd.cli.layout import harmless
+
+        print(harmless(text), file=sys.stderr)
+
+    def print_json(self, value: object) -> None:
+        print(json.dumps(value, indent=2, ensure_ascii=False))
+
+    def result(self, value: object, text: Callable[[], str]) -> None:
+        """Print the JSON or the text, whichever was asked for."""
+        if self.json:
+            self.print_json(value)
+        else:
+            self.print(text())
+
+    def confirm(self, question: str) -> bool:
+        try:
+            return input(f"{question} [y/N] ").strip().lower() in ("y", "yes", "是", "好")
+        except EOFError:
+            return False
+
+    def fail(self, error: DshdError) -> None:
+        message = say(self.language, f"error.{error.code}", error.facts)
+        self.warn(f"dshctl: {message}")
+        if self.json:
+            self.print_json({"error": {"code": error.code, "message": message}})

@@ -1,0 +1,187 @@
+"""`dshd`: take the lock, recover, serve until stopped."""
+
+import argparse
+import gc
+import importlib
+import logging
+import os
+import pkgutil
+import signal
+import socket
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from io import TextIOWrapper
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import anyio
+import filelock
+
+from dshd import __version__, formats, handlers
+from dshd.api.daemon import DaemonStarted
+from dshd.bus import Bus
+from dshd.config import settings
+from dshd.config.folders import log_file, state_folder
+from dshd.config.language import chosen_language
+from dshd.errors import EXIT_FAILED, DshdError, explain
+from dshd.handlers.app import App, Handlers
+from dshd.i18n import say
+from dshd.ipc.endpoint import on_demand_marker
+from dshd.ipc.server import listening
+from dshd.jobs.journal import open_journal
+from dshd.jobs.runner import Runner
+from dshd.plan import Message
+from dshd.system import fs, jsonio
+
+log = logging.getLogger("dshd.daemon")
+
+_LOG_BYTES = 1 << 20
+_MARKER_SECONDS = 60
+_RESTART_SECONDS = 30
+
+
+def main() -> int:
+    language = chosen_language()
+    parser = argparse.ArgumentParser(prog="dshd", description=say(language, "help.dshd"))
+    parser.add_argument("--version", action="version", version=f"dshd {__version__}")
+    parser.add_argument("--on-demand", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--env", action="append", default=[], help=argparse.SUPPRESS)  # For Task Scheduler.
+    arguments = parser.parse_args()
+    on_demand = arguments.on_demand
+    os.environ.update(setting.split("=", 1) for setting in arguments.env)
+    try:
+        with _single_instance():
+            _start_log()
+            anyio.run(_serve, on_demand, _tell_launcher if on_demand else _tell_systemd)
+    except Exception as error:
+        known = explain(error)
+        if log.hasHandlers():
+            log.error("stopped: %s", known)
+        if on_demand:
+            _tell_launcher(Message.of(known))
+        else:
+            print(f"dshd: {say(language, f'error.{known.code}', known.facts)}", file=sys.stderr)
+        return EXIT_FAILED
+    return 0
+
+
+@asynccontextmanager
+async def running_app() -> AsyncIterator[App]:
+    """Everything but the socket. On the way out, running jobs are cancelled and rolled back."""
+    set_aside: list[Path] = []
+    async with open_journal(Path(state_folder(), "journal.db"), set_aside) as journal:  # noqa: SIM117
+        async with anyio.create_task_group() as tasks:
+            bus = Bus()
+            app = App(bus, journal, Runner(journal, bus, tasks), tasks)
+            if set_aside:
+                app.standing["journal"] = Message("journal-set-aside", {"path": str(set_aside[0])})
+            app.handlers += [kind(app) for kind in _load_handlers()]
+            await app.jobs.recover()
+            for area in app.handlers:
+                app.dispatcher.routes |= {route.method.name: route for route in area.routes()}
+                tasks.start_soon(_keep_running, area)
+            await anyio.lowlevel.checkpoint()
+            try:
+                yield app
+            finally:
+                tasks.cancel_scope.cancel()
+
+
+async def _serve(on_demand: bool, announce_ready: Callable[[], None]) -> None:
+    transport = None
+    with suppress(DshdError):  # Each request reports a wrong config.toml; the daemon must be there to do so.
+        transport = settings.load().transport
+    async with running_app() as app, listening(app.dispatcher, transport) as server:  # noqa: SIM117
+        async with anyio.create_task_group() as serving:
+            await serving.start(_stop_on_signal, app)
+            serving.start_soon(server.serve)
+            gc.freeze()  # The collector need not walk our modules again in every job.
+            log.info("dshd %s started, pid %d", __version__, os.getpid())
+            announce_ready()
+            app.bus.publish(DaemonStarted("on-demand" if _take_marker() or on_demand else "explicit"))
+            await app.stopping.wait()
+            # Jobs go first, so that their watchers still hear how they ended.
+            for id in list(app.jobs.active):
+                await app.jobs.cancel(id)
+            serving.cancel_scope.cancel()
+    log.info("stopped")
+
+
+def _load_handlers() -> list[type[Handlers]]:
+    """All of our code is imported now: after an upgrade, a later import would mix two versions."""
+    formats.load_all()
+    for module in pkgutil.iter_modules(handlers.__path__):
+        importlib.import_module(f"{handlers.__name__}.{module.name}")
+    return Handlers.__subclasses__()
+
+
+async def _keep_running(area: Handlers) -> None:
+    while True:
+        try:
+            return await area.run()
+        except Exception as error:
+            log.error("%s failed: %s", type(area).__name__, explain(error))
+        await anyio.sleep(_RESTART_SECONDS)
+
+
+async def _stop_on_signal(app: App, task_status: anyio.abc.TaskStatus[None]) -> None:
+    if sys.platform == "win32":
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(app.stopping.set))
+        task_status.started()
+    else:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            task_status.started()
+            async for _ in signals:
+                app.stopping.set()
+
+
+def _single_instance() -> AbstractContextManager[object]:
+    folder = Path(state_folder())
+    fs.make_folders(folder)
+    with suppress(OSError):  # Shared storage has no modes.
+        folder.chmod(0o700)
+    try:
+        return filelock.FileLock(folder / "dshd.lock", mode=0o600).acquire(blocking=False)
+    except filelock.Timeout:
+        raise DshdError("already-running") from None
+
+
+class _PrivateLog(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        private = lambda name, flags: os.open(name, flags, 0o600)  # noqa: E731
+        return open(self.baseFilename, "a", encoding="utf-8", errors="backslashreplace", opener=private)
+
+
+def _start_log() -> None:
+    handler = _PrivateLog(log_file(), maxBytes=_LOG_BYTES, backupCount=3)
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("dshd").setLevel(logging.INFO)
+
+
+def _take_marker() -> bool:
+    marker = Path(on_demand_marker())
+    fresh = marker.exists() and time.time() - marker.stat().st_mtime < _MARKER_SECONDS
+    fs.remove(marker)
+    return fresh
+
+
+def _tell_launcher(failure: Message | None = None) -> None:
+    """The client that started us waits for this one line."""
+    with suppress(OSError):
+        os.write(1, jsonio.encode_line(failure))
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _tell_systemd() -> None:
+    if sys.platform == "linux" and (address := os.environ.pop("NOTIFY_SOCKET", None)):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+            link.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,87 @@
+"""A blocking JSON-RPC connection to the daemon. Every command imports this, so it stays on the standard library."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+
+from dshd.errors import DshdError
+from dshd.ipc.endpoint import endpoint_file
+
+TYPE_CHECKING = False  # Importing typing would cost every command a few milliseconds.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Mapping
+    from typing import Any
+
+_CONNECT_SECONDS = 10
+
+
+class Connection:
+    def __init__(self, link: socket.socket) -> None:
+        self._socket, self._lines = link, link.makefile("rb")
+
+    @classmethod
+    def open(cls) -> Connection | None:
+        """None when no daemon listens."""
+        try:
+            with open(endpoint_file(), "rb") as file:
+                endpoint = json.load(file)
+            connection = cls._open_tcp(endpoint) if "port" in endpoint else cls._open_unix(endpoint["path"])
+        except (OSError, ValueError, KeyError):
+            return None
+        connection._socket.settimeout(None)
+        return connection
+
+    @classmethod
+    def _open_unix(cls, path: str) -> Connection:
+        if sys.platform == "win32" or os.stat(path).st_uid != os.getuid():
+            raise ConnectionRefusedError
+        link = socket.socket(socket.AF_UNIX)
+        try:
+            link.connect(path)
+        except OSError:
+            link.close()
+            raise
+        return cls(link)
+
+    @classmethod
+    def _open_tcp(cls, endpoint: Mapping[str, Any]) -> Connection:
+        connection = cls(socket.create_connection(("127.0.0.1", endpoint["port"]), _CONNECT_SECONDS))
+        connection._socket.sendall(endpoint["token"].encode() + b"\n")
+        # After a crash, the port may belong to someone else's program.
+        if connection._lines.readline(256).strip() != endpoint["proof"].encode():
+            connection.close()
+            raise ConnectionRefusedError
+        return connection
+
+    def close(self) -> None:
+        self._lines.close()
+        self._socket.close()
+
+    def call(
+        self, method: str, params: object = None, on_event: Callable[[dict[str, Any]], None] | None = None
+    ) -> dict[str, Any]:
+        for message in self.exchange(method, params):
+            if "result" in message:
+                result: dict[str, Any] = message["result"]
+            elif on_event:
+                on_event(message["params"])
+        return result
+
+    def exchange(self, method: str, params: object = None) -> Iterator[dict[str, Any]]:
+        """Send a request; yield its notifications, then its response."""
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+        try:
+            self._socket.sendall(json.dumps(request).encode() + b"\n")
+            while (line := self._lines.readline()).endswith(b"\n"):
+                message = json.loads(line)
+                if "error" in message:
+                    raise DshdError(message["error"]["data"]["code"], **message["error"]["data"]["facts"])
+                yield message
+                if "result" in message:
+                    return
+        except ConnectionError:
+            pass
+        raise DshdError("daemon-lost")

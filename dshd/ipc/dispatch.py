@@ -1,0 +1,43 @@
+"""From a method's name and untyped params to its handler."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from dshd.api import Event, Method
+from dshd.errors import DshdError, explain
+
+log = logging.getLogger(__name__)
+
+Notify = Callable[[Event], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: Method[Any, Any]
+    handler: Callable[..., Awaitable[Any]]
+    streams: bool  # The handler also takes a Notify, and only watches: it ends when its client leaves.
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self.routes: dict[str, Route] = {}
+
+    async def call(self, name: str, params: object, notify: Notify) -> Any:
+        """The result, as a Struct. Raises nothing but DshdError."""
+        if not (route := self.routes.get(name)):
+            raise DshdError("unknown-method", method=name[:80])
+        try:
+            typed = msgspec.convert(params, route.method.params)
+        except msgspec.ValidationError as error:
+            raise DshdError("invalid-params", cause=error) from None
+        try:
+            return await (route.handler(typed, notify) if route.streams else route.handler(typed))
+        except Exception as error:
+            known = explain(error)
+            if known.code == "internal":
+                log.error("%s failed: %s", name, known)
+            raise known from None

@@ -1,0 +1,17 @@
+"""Where the running daemon listens. It says so in a private file, beside its lock."""
+
+import os
+
+from dshd.config.folders import state_folder
+
+MAX_REQUEST_BYTES = 8 << 20
+
+
+def endpoint_file() -> str:
+    """Holds {"path"} for a Unix socket, or {"port", "token", "proof"} for loopback TCP."""
+    return os.path.join(state_folder(), "endpoint.json")
+
+
+def on_demand_marker() -> str:
+    """Left by a client that asks the service manager for a daemon: that start must not sync."""
+    return os.path.join(state_folder(), "on-demand")

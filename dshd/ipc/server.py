@@ -1,0 +1,151 @@
+"""JSON-RPC 2.0, one message a line, on an endpoint that only its owner can use."""
+
+import hmac
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.abc import SocketListener, SocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from dshd.api import Event
+from dshd.config.folders import state_folder
+from dshd.errors import DshdError
+from dshd.ipc.dispatch import Dispatcher
+from dshd.ipc.endpoint import MAX_REQUEST_BYTES, endpoint_file
+from dshd.system import fs, jsonio
+
+_TOKEN_SECONDS = 10
+_SEND_SECONDS = 30
+_REQUESTS_AT_ONCE = 16
+_RPC_CODES = {"invalid-request": -32600, "unknown-method": -32601, "invalid-params": -32602}
+_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
+
+
+class _Request(msgspec.Struct):
+    method: str
+    id: int | str | None = None
+    params: Any = {}
+
+
+class Server:
+    def __init__(self, listener: SocketListener, endpoint: dict[str, Any], dispatcher: Dispatcher) -> None:
+        self._listener, self._endpoint, self._dispatcher = listener, endpoint, dispatcher
+
+    async def serve(self) -> None:
+        async with anyio.create_task_group() as clients:
+            while True:
+                try:
+                    clients.start_soon(self._serve_client, await self._listener.accept())
+                except OSError:  # Out of descriptors, until some client leaves.
+                    await anyio.sleep(0.1)
+
+    async def _serve_client(self, stream: SocketStream) -> None:
+        client = _Client(stream, self._dispatcher)
+        with suppress(*_GONE, anyio.DelimiterNotFound):
+            async with stream:
+                if "token" not in self._endpoint or await client.admit(self._endpoint):
+                    await client.serve()
+
+
+class _Client:
+    def __init__(self, stream: SocketStream, dispatcher: Dispatcher) -> None:
+        self._stream, self._dispatcher = stream, dispatcher
+        self._lines = BufferedByteReceiveStream(stream)
+        self._sending = anyio.Lock(fast_acquire=True)
+        self._slots = anyio.Semaphore(_REQUESTS_AT_ONCE, fast_acquire=True)
+
+    async def admit(self, endpoint: dict[str, Any]) -> bool:
+        with anyio.fail_after(_TOKEN_SECONDS):
+            token = await self._lines.receive_until(b"\n", 256)
+        if admitted := hmac.compare_digest(token.strip(), endpoint["token"].encode()):
+            await self._stream.send(endpoint["proof"].encode() + b"\n")
+        return admitted
+
+    async def serve(self) -> None:
+        """Work that was asked for is finished even if the client leaves; mere watching is not."""
+        async with anyio.create_task_group() as work, anyio.create_task_group() as watching:
+            while request := await self._next_request():
+                await self._slots.acquire()
+                route = self._dispatcher.routes.get(request.method)
+                (watching if route and route.streams else work).start_soon(self._answer, request)
+            watching.cancel_scope.cancel()
+
+    async def _next_request(self) -> _Request | None:
+        """None ends the connection: the client has left, or does not speak the protocol."""
+        try:
+            while not (line := await self._lines.receive_until(b"\n", MAX_REQUEST_BYTES)).strip():
+                pass
+            return jsonio.decode_own(line, _Request)
+        except (anyio.DelimiterNotFound, ValueError, RecursionError):
+            await self._refuse(None, DshdError("invalid-request", limit=MAX_REQUEST_BYTES >> 20))
+        except _GONE:
+            pass
+        return None
+
+    async def _answer(self, request: _Request) -> None:
+        try:
+            result = await self._dispatcher.call(request.method, request.params, self._notify)
+            if request.id is not None:
+                await self._send({"id": request.id, "result": result})
+        except DshdError as error:
+            await self._refuse(request.id, error)
+        finally:
+            self._slots.release()
+
+    async def _notify(self, event: Event) -> None:
+        await self._send({"method": "event", "params": event})
+
+    async def _refuse(self, id: int | str | None, error: DshdError) -> None:
+        data = {"code": error.code, "facts": error.facts}
+        problem = {"code": _RPC_CODES.get(error.code, -32000), "message": error.code, "data": data}
+        await self._send({"id": id, "error": problem})
+
+    async def _send(self, message: dict[str, object]) -> None:
+        try:
+            async with self._sending:
+                with anyio.fail_after(_SEND_SECONDS):
+                    await self._stream.send(jsonio.encode({"jsonrpc": "2.0", **message}) + b"\n")
+        except _GONE:  # Also a client that stopped reading: TimeoutError is an OSError.
+            await anyio.aclose_forcefully(self._stream)
+
+
+@asynccontextmanager
+async def listening(dispatcher: Dispatcher, transport: str | None) -> AsyncIterator[Server]:
+    """The caller holds the daemon's lock, so whatever is at the endpoint is stale."""
+    with ExitStack() as cleanup:
+        endpoint: dict[str, Any]
+        if transport == "tcp" or sys.platform == "win32":
+            link = socket.create_server(("127.0.0.1", 0))
+            endpoint = {"port": link.getsockname()[1], "token": secrets.token_hex(), "proof": secrets.token_hex()}
+        else:
+            try:
+                link = _bind(Path(state_folder()), cleanup)
+            except OSError:  # The path is too long for a socket, or its file system holds none.
+                link = _bind(Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dshd-"))), cleanup)
+            endpoint = {"path": link.getsockname()}
+        link.listen(1024)
+        async with await SocketListener.from_socket(link) as listener:
+            fs.write_atomic(Path(endpoint_file()), jsonio.encode(endpoint))
+            cleanup.callback(fs.remove, Path(endpoint_file()))
+            yield Server(listener, endpoint, dispatcher)
+
+
+def _bind(folder: Path, cleanup: ExitStack) -> socket.socket:
+    if sys.platform == "win32":
+        raise NotImplementedError
+    path = folder / "dshd.sock"
+    fs.remove(path)
+    link = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    link.bind(str(path))
+    cleanup.callback(fs.remove, path)
+    os.chmod(path, 0o600)  # Nobody can connect before it listens.
+    return link

@@ -1,0 +1,174 @@
+"""The journal: jobs, the provenance of copies, and pending wishes. All of its SQL is here."""
+
+import errno
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+import anyio
+from msgspec.structs import replace
+
+from dshd.api.jobs import Summary
+from dshd.errors import DshdError
+from dshd.jobs.record import JobRecord, Wish, now_ms
+from dshd.plan import Copy
+from dshd.system import fs
+from dshd.system.jsonio import decode_own, encode
+
+VERSION = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY, state TEXT NOT NULL, started_at INTEGER NOT NULL,
+    untidy INTEGER NOT NULL,  -- Its stage may still exist.
+    summary BLOB NOT NULL, record BLOB NOT NULL
+);
+CREATE TABLE copies (job_id TEXT NOT NULL, id TEXT NOT NULL, undone INTEGER NOT NULL, record BLOB NOT NULL);
+CREATE INDEX copies_by_job ON copies (job_id, id);
+CREATE TABLE wishes (job_id TEXT PRIMARY KEY, record BLOB NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_SAVE_JOB = """
+INSERT INTO jobs VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (id) DO UPDATE SET
+    state = excluded.state, started_at = excluded.started_at, untidy = 1,
+    summary = excluded.summary, record = excluded.record
+"""
+_SAVE_WISH = "INSERT OR REPLACE INTO wishes VALUES (?, ?)"
+_OS_ERRORS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_READONLY: errno.EROFS}
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+Statement = tuple[str, Iterable[Sequence[Any]]]
+
+
+class Journal:
+    """Each method is one whole transaction, shielded: a cancelled statement would still run, and stay uncommitted."""
+
+    def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+        self._connection, self._path = connection, path
+        self._lock = anyio.Lock(fast_acquire=True)
+
+    async def save(self, job: JobRecord, *more: Statement) -> None:
+        row = (job.id, job.state, job.started_at, encode(job.summary()), encode(job))
+        await self._write((_SAVE_JOB, [row]), *more)
+
+    async def commit(self, job: JobRecord, copies: list[Copy], wish: Wish | None, undone: Iterable[str] = ()) -> None:
+        """End a job together with what it leaves behind. `undone` are ids of its copies that were taken back."""
+        await self.save(
+            job,
+            ("INSERT INTO copies VALUES (?, ?, 0, ?)", [(job.id, copy.ref.id, encode(copy)) for copy in copies]),
+            ("UPDATE copies SET undone = 1 WHERE job_id = ? AND id = ?", [(job.id, id) for id in undone]),
+            (_SAVE_WISH, [(job.id, encode(wish))] if wish else []),
+        )
+
+    async def job(self, id: str) -> JobRecord:
+        if not (rows := await self._read("SELECT record FROM jobs WHERE id = ?", id)):
+            raise DshdError("unknown-job", job=id)
+        return decode_own(rows[0][0], JobRecord)
+
+    async def summaries(self, offset: int, limit: int) -> tuple[list[Summary], int]:
+        newest = "SELECT summary FROM jobs ORDER BY started_at DESC, rowid DESC LIMIT ? OFFSET ?"
+        rows, total = await self._read(newest, limit, offset), await self._read("SELECT count(*) FROM jobs")
+        return [decode_own(row[0], Summary) for row in rows], total[0][0]
+
+    async def ids(self, *, untidy: bool = False, state: str = "%", before: int | None = None) -> list[str]:
+        """Newest first."""
+        query = "SELECT id FROM jobs WHERE untidy >= ? AND state LIKE ? AND started_at <= ? ORDER BY started_at DESC"
+        return [row[0] for row in await self._read(query, untidy, state, before or 2**62)]
+
+    async def mark_tidy(self, ids: list[str]) -> None:
+        await self._write(("UPDATE jobs SET untidy = 0 WHERE id = ? AND state != 'running'", [(id,) for id in ids]))
+
+    async def forget(self, id: str) -> None:
+        """Its copies and its wish stay."""
+        await self._write(("DELETE FROM jobs WHERE id = ?", [(id,)]))
+
+    async def copies(self) -> list[Copy]:
+        """Oldest first."""
+        rows = await self._read("SELECT record, undone FROM copies ORDER BY rowid")
+        copies = [decode_own(row[0], Copy) for row in rows]
+        return [replace(copy, undone=True) if row[1] else copy for copy, row in zip(copies, rows, strict=True)]
+
+    async def wishes(self) -> list[Wish]:
+        return [decode_own(row[0], Wish) for row in await self._read("SELECT record FROM wishes ORDER BY rowid")]
+
+    async def save_wish(self, wish: Wish) -> None:
+        await self._write((_SAVE_WISH, [(wish.job_id, encode(wish))]))
+
+    async def drop_wish(self, job_id: str) -> None:
+        await self._write(("DELETE FROM wishes WHERE job_id = ?", [(job_id,)]))
+
+    async def _read(self, query: str, *values: object) -> list[Any]:
+        async with self._exclusive():
+            return list(await self._connection.execute_fetchall(query, values))
+
+    async def _write(self, *statements: Statement) -> None:
+        async with self._exclusive():
+            try:
+                for statement, rows in statements:
+                    if rows:
+                        await self._connection.executemany(statement, rows)
+                await self._connection.commit()
+            except BaseException:
+                await self._connection.rollback()
+                raise
+
+    @asynccontextmanager
+    async def _exclusive(self) -> AsyncIterator[None]:
+        with anyio.CancelScope(shield=True):
+            async with self._lock:
+                try:
+                    yield
+                except sqlite3.DatabaseError as error:
+                    raise _explained(error, self._path) from None
+
+
+def _explained(error: sqlite3.DatabaseError, path: Path) -> Exception:
+    kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if kind in _DAMAGE:
+        return DshdError("journal-damaged", path=path)
+    code = _OS_ERRORS.get(kind, errno.EIO)
+    return OSError(code, os.strerror(code), str(path))
+
+
+@asynccontextmanager
+async def open_journal(path: Path, set_aside: list[Path]) -> AsyncIterator[Journal]:
+    """A damaged journal is kept under another name, which is added to `set_aside`, and a new one is begun."""
+    try:
+        connection = await _connect(path)
+    except DshdError as error:
+        if error.code != "journal-damaged":
+            raise
+        set_aside.append(path.with_name(f"{path.stem}.damaged-{now_ms()}{path.suffix}"))
+        for ending in ("-wal", "-shm", ""):
+            if (part := Path(f"{path}{ending}")).exists():
+                fs.rename_new(part, Path(f"{set_aside[-1]}{ending}"))
+        connection = await _connect(path)
+    try:
+        yield Journal(connection, path)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await connection.close()
+
+
+async def _connect(path: Path) -> aiosqlite.Connection:
+    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))  # SQLite gives its side files the same mode.
+    connection = await aiosqlite.connect(path)
+    try:
+        ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
+        if version > VERSION:
+            raise DshdError("journal-newer", path=path)
+        await connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        if not version:
+            await connection.executescript(_SCHEMA)
+        elif [tuple(row) for row in await connection.execute_fetchall("PRAGMA quick_check")] != [("ok",)]:
+            raise DshdError("journal-damaged", path=path)
+    except BaseException as error:
+        await connection.close()
+        raise (_explained(error, path) if isinstance(error, sqlite3.DatabaseError) else error) from None
+    return connection

@@ -1,0 +1,174 @@
+"""Move a job's staged files into the store, and out again. Blocking; safe to be killed at any point.
+
+What holds at every instant:
+1. No existing name is overwritten. What gives way is first renamed into the job's `replaced` folder.
+2. A staged file that still exists proves that its step has not happened. So the stage outlives the open job.
+3. Only what still has our digest is taken back, and it goes to quarantine, never to the bin.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from dshd.errors import DshdError
+from dshd.jobs.record import JobRecord
+from dshd.plan import Advance, Change, Handover, Put, Step
+from dshd.system import fs
+
+
+def staged_paths(job: JobRecord) -> Iterator[Path]:
+    """Every staged file and folder: all must be on the disk before the journal says that publishing has begun."""
+    for folder, _, names in os.walk(job.room("stage"), topdown=False):
+        yield from (Path(folder, name) for name in names)
+        yield Path(folder)
+    yield from job.room("stage").parents[:3]
+
+
+def missing_folders(job: JobRecord) -> list[str]:
+    """The folders that publishing will create, outermost first."""
+    targets = (Path(step.target) for change in job.plan.changes for step in change.steps if isinstance(step, Put))
+    missing: set[Path] = set()
+    for folder in {*map(Path, job.plan.folders), *(target.parent for target in targets)}:
+        while not os.path.lexists(folder) and folder != folder.parent:
+            missing.add(folder)
+            folder = folder.parent
+    return sorted(map(str, missing))
+
+
+class Publisher:
+    def __init__(self, job: JobRecord) -> None:
+        self._job, self._store, self._stage = job, job.store(), job.room("stage")
+        self._touched: list[Path] = []
+
+    def publish(self, advance: Advance) -> None:
+        for folder in self._job.plan.folders:
+            self._make(Path(folder))
+        steps = [step for change in self._job.plan.changes for step in change.steps]
+        for step in steps:
+            advance(0)
+            if isinstance(step, Put):
+                self._put(step)
+        self._sync()
+        for step in steps:
+            if isinstance(step, Handover):
+                advance(0)
+                assert self._store
+                fs.make_folders(self._kept(step).parent)
+                self._store.hand_over(step, self._kept(step))
+
+    def happened(self, step: Step) -> bool:
+        """While the stage stands. A tool's program leaves no such witness, so its step may always have happened."""
+        return isinstance(step, Handover) or not os.path.lexists(step.staged)
+
+    def take_back(self, *, witnessed: bool) -> dict[int, list[Step]]:
+        """Reverse the job. Returns the steps that had to stay, by the index of their change."""
+        changes, left = self._job.plan.changes, dict[int, list[Step]]()
+        for index, change in reversed(list(enumerate(changes))):
+            steps = [step for step in change.steps if not witnessed or self.happened(step) or self._gave_way(step)]
+            if not self._take_back_conversation(steps, witnessed):
+                left[index] = steps
+        self._take_back_shared([change for index, change in enumerate(changes) if index not in left], witnessed)
+        self._sync()
+        for folder in reversed(self._job.plan.folders):
+            fs.remove_if_empty(Path(folder))
+        return left
+
+    def _put(self, step: Put) -> None:
+        target = Path(step.target)
+        if step.role == "shared" and os.path.lexists(target):
+            if not _matches(target, step.digests):
+                raise DshdError("attachment-damaged", path=target)
+            return
+        with self._hold(step) if step.replaces else nullcontext():
+            if step.replaces or (step.role == "cache" and os.path.lexists(target)):
+                self._move(target, self._kept(step))
+                # Checked after the move, when nobody can open it any more. The rollback puts it back.
+                if step.replaces and not _matches(self._kept(step), step.replaces):
+                    raise DshdError("target-changed", path=target)
+            try:
+                self._move(Path(step.staged), target)
+            except FileExistsError:
+                raise DshdError("target-changed", path=target) from None
+
+    def _take_back_conversation(self, steps: list[Step], witnessed: bool) -> bool:
+        """All of one conversation goes, or none: its caches stay with it."""
+        own = [step for step in steps if isinstance(step, Handover) or step.role == "own"]
+        caches = [step for step in steps if isinstance(step, Put) and step.role == "cache"]
+        try:
+            if any(isinstance(step, Put) and self._was_changed(step, witnessed) for step in own):
+                return False
+            return all(self._withdraw(step, witnessed) for step in [*reversed(own), *caches])
+        except (DshdError, OSError):
+            return False
+
+    def _take_back_shared(self, changes: list[Change], witnessed: bool) -> None:
+        """One that stays does no harm, so a doubt or a failure here is no reason to alarm the user."""
+        steps = [step for change in changes for step in change.steps if isinstance(step, Put) and step.role == "shared"]
+        steps = [step for step in steps if not witnessed or self.happened(step)]
+        if not (steps and self._store):
+            return
+        try:
+            needed = self._store.still_needed([Path(step.target) for step in steps], self._job.started_at)
+            for step in steps:
+                if Path(step.target) not in needed:
+                    self._withdraw(step, witnessed)
+        except (DshdError, OSError):
+            return
+
+    def _withdraw(self, step: Step, witnessed: bool) -> bool:
+        quarantined = self._job.room("quarantine") / Path(step.staged).relative_to(self._stage)
+        if isinstance(step, Handover):
+            assert self._store
+            fs.make_folders(quarantined.parent)
+            return self._store.take_back(step, self._kept(step), quarantined)
+        target = Path(step.target)
+        if self._is_published(step, witnessed):
+            with self._hold(step):
+                if self._was_changed(step, witnessed):
+                    return False
+                self._move(target, quarantined)
+        if self._gave_way(step) and not (step.role == "cache" and os.path.lexists(target)):
+            self._move(self._kept(step), target)
+        return True
+
+    def _is_published(self, step: Put, witnessed: bool) -> bool:
+        """Once ours is in quarantine, whatever has its name is someone else's."""
+        quarantined = self._job.room("quarantine") / Path(step.staged).relative_to(self._stage)
+        return (not witnessed or self.happened(step)) and os.path.lexists(step.target) and not quarantined.exists()
+
+    def _was_changed(self, step: Put, witnessed: bool) -> bool:
+        if step.role == "cache" or not self._is_published(step, witnessed):
+            return False
+        return not _matches(Path(step.target), step.digests)
+
+    def _kept(self, step: Step) -> Path:
+        return self._job.room("replaced") / Path(step.staged).relative_to(self._stage)
+
+    def _gave_way(self, step: Step) -> bool:
+        return os.path.lexists(self._kept(step))
+
+    def _hold(self, step: Put) -> AbstractContextManager[object]:
+        return self._store.hold(Path(step.target)) if self._store and step.role == "own" else nullcontext()
+
+    def _move(self, source: Path, target: Path) -> None:
+        self._make(target.parent)
+        fs.rename_new(source, target)
+        self._touched.append(target.parent)
+        if not source.is_relative_to(self._stage):
+            self._touched.append(source.parent)
+
+    def _make(self, folder: Path) -> None:
+        self._touched += (made.parent for made in fs.make_folders(folder))
+
+    def _sync(self) -> None:
+        fs.sync_all(folder for folder in dict.fromkeys(self._touched) if folder.is_dir())
+        self._touched.clear()
+
+
+def _matches(path: Path, digests: dict[str, str]) -> bool:
+    """A folder may have gained the client's lock and cache files."""
+    try:
+        return all(fs.digest(path / name) == digest for name, digest in digests.items())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return False

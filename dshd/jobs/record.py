@@ -1,0 +1,90 @@
+"""A job as the journal keeps it, and as users see it."""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from dshd.api.jobs import Report, State, Summary
+from dshd.config.caller import Caller
+from dshd.config.folders import state_folder
+from dshd.formats import open_store
+from dshd.formats.store import Store
+from dshd.i18n import say
+from dshd.plan import Listing, Message, Place, Plan
+
+
+class JobRecord(Struct, omit_defaults=True):
+    id: str
+    kind: str
+    state: State
+    caller: Caller
+    request: dict[str, object]
+    started_at: int
+    dry_run: bool
+    finished_at: int | None = None
+    plan: Plan = field(default_factory=Plan)
+    workroom: str | None = None  # Holds the job's stage, what it replaced, and its quarantine.
+    # Set while the target may be between two states. Recovery finishes what this says.
+    open: Literal["publishing", "undoing"] | None = None
+    failure: Message | None = None
+    left: list[str] = []
+
+    @property
+    def folder(self) -> Path:
+        """Private data that a preview keeps for its apply."""
+        return Path(state_folder(), "jobs", self.id)
+
+    def room(self, purpose: Literal["stage", "replaced", "quarantine"]) -> Path:
+        assert self.workroom
+        return Path(self.workroom, purpose, self.id)
+
+    def store(self) -> Store | None:
+        target = self.plan.target
+        return open_store(target.tool, self.caller, target.root) if target else None
+
+    def summary(self) -> Summary:
+        counts: dict[str, int] = dict(Counter(change.item.status for change in self.plan.changes))
+        target = self.plan.target.tool if self.plan.target else None
+        return Summary(self.id, self.kind, self.state, self.started_at, self.finished_at, counts, target)
+
+    def report(self) -> Report:
+        items = [change.item for change in self.plan.changes]
+        for item in items:
+            item.warning = say("en", f"error.{item.reason}", item.facts) if item.reason else None
+        quarantined = self.workroom and os.path.isdir(self.room("quarantine"))
+        return Report(
+            dry_run=self.dry_run,
+            started_at=self.started_at,
+            finished_at=self.finished_at,
+            job_id=self.id,
+            kind=self.kind,
+            state=self.state,
+            remaining=self.plan.remaining,
+            items=items,
+            warnings=[say("en", f"warning.{warning.code}", warning.facts) for warning in self.plan.warnings],
+            warning_codes=self.plan.warnings,
+            notices=self.plan.notices,
+            failure=self.failure,
+            left=self.left,
+            quarantine=str(self.room("quarantine")) if quarantined else None,
+        )
+
+
+class Wish(Struct):
+    """Entries that a tool's own list should gain or lose, kept until the tool lets that happen."""
+
+    job_id: str
+    caller: Caller
+    target: Place
+    action: Literal["announce", "retract"]
+    listings: list[Listing]
+    due: int = 0
+    granted: bool = False  # Only to be checked once more: a client that we did not see may have overwritten it.
+
+
+def now_ms() -> int:
+    return time.time_ns() // 10**6

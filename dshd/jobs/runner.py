@@ -1,0 +1,236 @@
+"""The one pipeline for everything that writes into a tool's store: plan, approve, stage, publish, commit."""
+
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, TypeVar
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+
+from dshd.api.jobs import JobChanged, JobRequest, Report, State, Summaries
+from dshd.bus import Bus
+from dshd.errors import DshdError, explain
+from dshd.jobs.job import Job
+from dshd.jobs.journal import Journal
+from dshd.jobs.locks import Locks
+from dshd.jobs.publish import Publisher, missing_folders, staged_paths
+from dshd.jobs.record import JobRecord, now_ms
+from dshd.jobs.settle import Settler
+from dshd.jobs.wishes import Wishes
+from dshd.plan import Message, Plan
+from dshd.system import fs
+
+log = logging.getLogger(__name__)
+
+Q = TypeVar("Q", bound=JobRequest)
+Planner = Callable[[Job, Q], Awaitable[Plan]]
+
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+_PLANNING_THREADS = 2  # More would only fight the event loop for the interpreter.
+_DAY_MS = 86_400_000
+PREVIEW_DAYS = 1
+HISTORY_DAYS = 90
+
+
+class Runner:
+    def __init__(self, journal: Journal, bus: Bus, tasks: TaskGroup) -> None:
+        self.wishes = Wishes(journal)
+        self.active: dict[str, Job] = {}
+        self._journal, self._bus, self._tasks = journal, bus, tasks
+        self._settler = Settler(journal, self.wishes)
+        self._locks, self._threads = Locks(), anyio.CapacityLimiter(_PLANNING_THREADS)
+        self._kinds: dict[str, tuple[type[JobRequest], Planner[Any]]] = {}
+        self._taking_back: set[str] = set()
+        self._tidied: list[str] = []
+
+    def register(self, kind: str, request_type: type[Q], planner: Planner[Q]) -> None:
+        """`planner` also applies the previews of this kind, so it must need nothing but the request."""
+        self._kinds[kind] = (request_type, planner)
+
+    async def start(self, kind: str, request: Q, planner: Planner[Q] | None = None) -> str:
+        """A `planner` given here serves this run only, and can carry a secret that the journal must not see."""
+        id = "".join(secrets.choice(_ID_LETTERS) for _ in range(7))
+        stored = msgspec.to_builtins(request)
+        record = JobRecord(id, kind, "running", request.caller, stored, now_ms(), dry_run=not request.apply)
+        await self._launch(record, planner or self._kinds[kind][1], request, None)
+        return id
+
+    async def apply(self, id: str, only: list[str] | None) -> None:
+        async with self._locks.on(id):
+            record = await self._closed(id, "planned")
+            previewed, chosen = record.plan, set(only or ())
+            if unknown := chosen - {change.item.source_id for change in previewed.changes}:
+                raise DshdError("not-in-plan", id=min(unknown), job=id)
+            for change in previewed.changes:
+                if only is not None and change.item.status == "planned" and change.item.source_id not in chosen:
+                    change.item.refuse("skipped", Message("not-selected"))
+                    change.listing = change.copy = None
+            record.plan, record.state, record.dry_run = Plan(), "running", False
+            record.started_at, record.finished_at = now_ms(), None
+            request_type, planner = self._kinds[record.kind]
+            await self._launch(record, planner, msgspec.convert(record.request, request_type), previewed)
+
+    async def report(self, id: str) -> Report:
+        record = await self._journal.job(id)
+        record.state = self._state(id, record.state)
+        return record.report()
+
+    async def summaries(self, offset: int, limit: int) -> Summaries:
+        jobs, total = await self._journal.summaries(offset, limit)
+        for summary in jobs:
+            summary.state = self._state(summary.job_id, summary.state)
+            summary.progress = job.progress if (job := self.active.get(summary.job_id)) else None
+        return Summaries(jobs, total)
+
+    async def cancel(self, id: str) -> Report:
+        async with self._locks.on(id):
+            if job := self.active.get(id):
+                job.scope.cancel()
+                await job.ended.wait()
+            record = await self._journal.job(id)
+            if record.state == "planned":
+                await self._settler.roll_back(record, "cancelled")
+                await self._ended(record)
+            return record.report()
+
+    async def undo(self, id: str) -> Report:
+        async with self._locks.on(id):
+            record = await self._closed(id, "done", "needs-attention", "undone")
+            if record.state != "undone":
+                await self._take_back(record)
+            return record.report()
+
+    async def purge(self, id: str) -> Report:
+        """Delete the job with its private data and its quarantine. What it imported stays."""
+        async with self._locks.on(id):
+            record = await self._closed(id, "planned", "done", "failed", "cancelled", "undone", "needs-attention")
+            if record.state == "running":
+                await self._take_back(record)
+            await self._forget(record)
+            return record.report()
+
+    async def recover(self) -> None:
+        """Settle what the last daemon left open. Runs before any request is served."""
+        for id in await self._journal.ids(untidy=True):
+            record = await self._journal.job(id)
+            try:
+                await (self._take_back(record) if record.state == "running" else self._ended(record))
+            except (DshdError, OSError) as error:
+                log.error("job %s could not be recovered: %s", id, explain(error))
+
+    async def expire(self) -> None:
+        """Forget old jobs, except those that hold something which only the user may give up."""
+        tidied, self._tidied = self._tidied, []
+        await self._journal.mark_tidy([id for id in tidied if id not in self.active])
+        previews = await self._journal.ids(state="planned", before=now_ms() - PREVIEW_DAYS * _DAY_MS)
+        for id in {*previews, *await self._journal.ids(before=now_ms() - HISTORY_DAYS * _DAY_MS)}:
+            async with self._locks.on(id):
+                record = await self._journal.job(id)
+                expired = record.state == "planned" or record.started_at < now_ms() - HISTORY_DAYS * _DAY_MS
+                if expired and record.state not in ("running", "needs-attention") and not record.report().quarantine:
+                    await self._forget(record)
+
+    def _state(self, id: str, journalled: State) -> State:
+        """A job that is open in the journal, with nobody at work on it, could not even be rolled back."""
+        if id in self.active or id in self._taking_back:
+            return "running"
+        return "needs-attention" if journalled == "running" else journalled
+
+    async def _closed(self, id: str, *states: State) -> JobRecord:
+        record = await self._journal.job(id)
+        if (state := self._state(id, record.state)) not in states:
+            raise DshdError("job-state", job=id, state=state)
+        return record
+
+    async def _take_back(self, record: JobRecord) -> None:
+        """Undo a closed job, or finish the rollback or the undo that was cut short."""
+        async with self._locks.on(record.workroom or ""):
+            self._taking_back.add(record.id)
+            try:
+                with anyio.CancelScope(shield=True):
+                    if record.state == "running" and record.open != "undoing":
+                        record.failure = Message("interrupted")
+                        await self._settler.roll_back(record, "failed")
+                    else:
+                        await self._settler.undo(record)
+                    await self._ended(record)
+            finally:
+                self._taking_back.remove(record.id)
+
+    async def _launch(self, record: JobRecord, planner: Planner[Q], request: Q, previewed: Plan | None) -> None:
+        await self._journal.save(record)
+        job = self.active[record.id] = Job(record, self._journal, self._bus, self._locks, self._threads)
+        job.previewed = previewed
+        self._tasks.start_soon(self._run, job, planner, request)
+        self._bus.publish(JobChanged(record.id, "running"))
+
+    async def _run(self, job: Job, planner: Planner[Q], request: Q) -> None:
+        ending: Literal["failed", "cancelled"] | None = "cancelled"
+        failure = None
+        try:
+            with job.scope:
+                await self._carry_out(job, planner, request)
+                ending = None
+        except Exception as error:
+            ending, failure = "failed", Message.of(error)
+            log.warning("job %s failed: %s", job.record.id, explain(error))
+        finally:  # Also when the daemon stops.
+            with anyio.CancelScope(shield=True):
+                await self._finish(job, ending, failure)
+
+    async def _carry_out(self, job: Job, planner: Planner[Q], request: Q) -> None:
+        record = job.record
+        async with job.workers:
+            plan = await planner(job, request)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        record.plan = plan
+        if record.dry_run:
+            for change in plan.changes:
+                change.steps = []
+            record.state, record.finished_at = "planned", now_ms()
+            return await self._journal.save(record)
+        if any(change.steps for change in plan.changes):
+            await run_sync(fs.sync_all, staged_paths(record))
+            plan.folders, record.open = await run_sync(missing_folders, record), "publishing"
+            await self._journal.save(record)
+            await job.workers.in_thread(Publisher(record).publish)
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        with anyio.CancelScope(shield=True):
+            await self._settler.commit(record)
+
+    async def _finish(self, job: Job, ending: Literal["failed", "cancelled"] | None, failure: Message | None) -> None:
+        try:
+            if ending:
+                # What the journal has is what recovery would see, whatever a failed commit did in memory.
+                job.record = await self._journal.job(job.record.id)
+                if job.record.state == "running":
+                    job.record.failure = failure
+                    await self._settler.roll_back(job.record, ending)
+        except Exception as error:
+            log.error("job %s stays open until the next start: %s", job.record.id, explain(error))
+            job.record.state, job.record.failure = "needs-attention", failure or Message.of(error)
+        else:
+            await self._ended(job.record)
+        finally:
+            await job.held.aclose()
+            del self.active[job.record.id]
+            job.ended.set()
+            self._bus.publish(JobChanged(job.record.id, job.record.state))
+
+    async def _ended(self, record: JobRecord) -> None:
+        if await self._settler.tidy(record):
+            self._tidied.append(record.id)
+        if record.id not in self.active:
+            self._bus.publish(JobChanged(record.id, record.state))
+
+    async def _forget(self, record: JobRecord) -> None:
+        rooms = [record.room("replaced"), record.room("quarantine")] if record.workroom else []
+        async with self._locks.on(record.workroom or ""):
+            for folder in (record.folder, *rooms):
+                await run_sync(fs.remove, folder)
+            await self._settler.tidy(record)
+        await self._journal.forget(record.id)
+        self._bus.publish(JobChanged(record.id, record.state))

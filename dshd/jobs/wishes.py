@@ -1,0 +1,70 @@
+"""Get published conversations into their tool's own list, now or as soon as the tool allows."""
+
+import logging
+
+import anyio
+
+from dshd.errors import explain
+from dshd.formats import open_store
+from dshd.jobs.journal import Journal
+from dshd.jobs.record import Wish, now_ms
+from dshd.plan import Listing, Message
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5
+_RETRY_AFTER_FAILURE_MS = 600_000
+_CHECK_AGAIN_MS = 600_000
+
+
+class Wishes:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.lock = anyio.Lock(fast_acquire=True)  # Hold it from journalling a wish until its first try.
+        self._woken = anyio.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def keep_trying(self) -> None:
+        while True:
+            self._woken = anyio.Event()
+            async with self.lock:
+                for wish in await self._journal.wishes():
+                    if wish.due <= now_ms():
+                        await self._try(wish)
+                due = min((wish.due for wish in await self._journal.wishes()), default=None)
+            with anyio.move_on_after(None if due is None else max(_RETRY_SECONDS, (due - now_ms()) / 1000)):
+                await self._woken.wait()
+
+    async def try_first(self, wish: Wish) -> list[Message]:
+        """Returns notices for the job's report."""
+        notices = await self._try(wish)
+        self.wake()
+        return notices
+
+    async def _try(self, wish: Wish) -> list[Message]:
+        try:
+            waiting, notices = await anyio.to_thread.run_sync(_ask_tool, wish)
+        except Exception as error:
+            log.warning("job %s: the tool's list is not updated yet: %s", wish.job_id, explain(error))
+            wish.due = now_ms() + _RETRY_AFTER_FAILURE_MS
+            await self._journal.save_wish(wish)
+            return [Message("listing-failed", {"cause": explain(error).code})]
+        if waiting:
+            if wish.due:
+                wish.due = 0
+                await self._journal.save_wish(wish)
+        elif wish.granted:
+            await self._journal.drop_wish(wish.job_id)
+        else:
+            wish.granted, wish.due = True, now_ms() + _CHECK_AGAIN_MS
+            await self._journal.save_wish(wish)
+        return notices
+
+
+def _ask_tool(wish: Wish) -> tuple[list[Listing], list[Message]]:
+    store = open_store(wish.target.tool, wish.caller, wish.target.root)
+    if not store.home.is_dir():  # The user has removed the store since; do not bring it back.
+        return [], []
+    return store.announce(wish.listings) if wish.action == "announce" else store.retract(wish.listings)

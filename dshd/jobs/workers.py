@@ -1,0 +1,87 @@
+"""Blocking functions, run off the event loop: small work in a thread, large work in processes of its own.
+
+A thread answers at once, which is all that counts for a small job. A process takes a tenth of a second to start,
+but brings another core, can be killed, and takes its memory with it.
+"""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from dshd.errors import DshdError
+from dshd.jobs.meter import Meter
+from dshd.plan import Advance
+from dshd.system.build import BUILD
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Workers:
+    """The processes of one job. Each function gets an `Advance` first; its arguments and result must pickle."""
+
+    def __init__(self, on_advance: Advance, threads: anyio.CapacityLimiter | None = None) -> None:
+        self._on_advance, self._threads = on_advance, threads
+        self._all: list[Process] = []
+        self._idle: list[Process] = []
+
+    async def __aenter__(self) -> "Workers":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with anyio.CancelScope(shield=True):
+            for process in self._all:
+                with suppress(ProcessLookupError):
+                    process.kill()
+            while self._all:
+                await self._all.pop().aclose()
+
+    async def in_thread(self, function: Callable[Concatenate[Advance, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        def report(count: int) -> None:
+            anyio.from_thread.check_cancelled()
+            anyio.from_thread.run_sync(self._on_advance, count)
+
+        return await anyio.to_thread.run_sync(lambda: function(Meter(report), *args, **kwargs), limiter=self._threads)
+
+    async def in_process(self, function: Callable[Concatenate[Advance, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        assert not kwargs
+        process = self._idle.pop() if self._idle else await self._start()
+        assert process.stdin and process.stdout
+        replies, request = BufferedByteReceiveStream(process.stdout), pickle.dumps((function, args))
+        try:
+            await process.stdin.send(len(request).to_bytes(8) + request)
+            while True:
+                size = int.from_bytes(await replies.receive_exactly(8))
+                reply: tuple[str, Any] = pickle.loads(await replies.receive_exactly(size))
+                if reply[0] != "advanced":
+                    break
+                self._on_advance(reply[1])
+        except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
+            raise DshdError("worker-died", status=await process.wait()) from None
+        self._idle.append(process)
+        if reply[0] == "failure":
+            raise reply[1].error()
+        result: R = reply[1]
+        return result
+
+    async def _start(self) -> Process:
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NO_WINDOW
+        with anyio.CancelScope(shield=True):
+            # In a session of its own, so that Ctrl-C at a foreground daemon reaches only the daemon.
+            process = await anyio.open_process(
+                [sys.executable, "-P", "-m", "dshd.worker", BUILD],
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+                creationflags=flags,
+            )
+            self._all.append(process)
+        return process

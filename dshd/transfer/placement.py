@@ -1,0 +1,50 @@
+"""Which folder a copy resumes in."""
+
+import ntpath
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from dshd.config.caller import Caller
+from dshd.errors import DshdError
+
+_WSL_SHARE = re.compile(r"[\\/]{2}wsl(?:\$|\.localhost)[\\/][^\\/]+(.*)", re.I)
+
+
+def mapped(cwd: str, maps: Sequence[tuple[str, str]], caller: Caller) -> str | None:
+    """`cwd` under the longest matching prefix. A Windows prefix ignores letter case and turns backslashes."""
+    for old, new in sorted(maps, key=lambda pair: -len(pair[0])):
+        old = str(caller.path(old)) if old.startswith("~") else old
+        windows = bool(ntpath.splitdrive(old)[0])
+        parts, prefix = (re.split(r"[\\/]+" if windows else "/+", path.rstrip("\\/")) for path in (cwd, old))
+        fold = str.casefold if windows else str
+        if cwd and list(map(fold, parts[: len(prefix)])) == list(map(fold, prefix)):
+            return str(caller.path(new).joinpath(*parts[len(prefix) :]))
+    return None
+
+
+def on_this_machine(cwd: str) -> str | None:
+    """None when the path means nothing here. Windows and its WSL see each other's folders."""
+    if sys.platform == "win32":
+        if (drive := re.fullmatch(r"/mnt/([a-z])(/.*)?", cwd)) and os.path.isdir(f"{drive[1]}:/"):
+            return os.path.normpath(f"{drive[1].upper()}:{drive[2] or '/'}")
+        return cwd if ntpath.splitdrive(cwd)[0] else None
+    if (drive := re.fullmatch(r"([A-Za-z]):([\\/].*)", cwd)) and os.path.isdir(f"/mnt/{drive[1].lower()}"):
+        return os.path.normpath(f"/mnt/{drive[1].lower()}" + drive[2].replace("\\", "/"))
+    if share := _WSL_SHARE.fullmatch(cwd):
+        return share[1].replace("\\", "/") or "/"
+    return os.path.normpath(cwd) if cwd.startswith("/") else None
+
+
+def check_not_a_file(folder: str) -> None:
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise DshdError("not-a-folder", path=folder)
+
+
+def resume_line(cwd: str, command: list[str]) -> str:
+    if sys.platform == "win32":
+        return f'cd /d "{cwd}" && {subprocess.list2cmdline(command)}'
+    return f"cd {shlex.quote(cwd)} && {shlex.join(command)}"

@@ -1,0 +1,44 @@
+"""Proof, before publishing, that a staged copy reads back as what was handed to its writer."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from dshd.conversation import Entry, Prompt, Reply, Result
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Fingerprint:
+    """Of the parts that a store `holds`. Python's own hash is the fastest, and both sides are in one process."""
+
+    def __init__(self, holds: frozenset[str]) -> None:
+        self._holds = holds
+        self.value = self.count = 0
+
+    def add(self, entry: Entry) -> None:
+        holds = self._holds
+        rest: tuple[object, ...] = ()
+        if isinstance(entry, Reply):
+            reasoning = entry.reasoning if "reasoning" in holds else ""
+            if not (entry.text or entry.calls or reasoning):
+                return
+            rest = (reasoning, *((call.id, call.name, _parsed(call.arguments)) for call in entry.calls))
+        elif isinstance(entry, Result):
+            rest = (entry.call_id, "errors" in holds and entry.is_error, "result-images" in holds and entry.images)
+        elif isinstance(entry, Prompt):
+            rest = ("prompt-images" in holds and entry.images,)
+        self.value = hash((self.value, type(entry), entry.text, rest))
+        self.count += 1
+
+    def following(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            self.add(entry)
+            yield entry
+
+
+def _parsed(arguments: str) -> object:
+    try:
+        return _canonical(msgspec.json.decode(arguments))
+    except (ValueError, RecursionError):  # Native records may hold free text.
+        return arguments
