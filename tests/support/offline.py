@@ -1,6 +1,7 @@
 """The pytest plugin that decides how tests run: with loopback as their only network, and which may be left out.
 
 `--full` adds the tests marked `full`. With DSHD_NO_SKIP=1 a skip fails the run.
+PYTEST_DONT_REWRITE, since `programs` imports this module before pytest loads it.
 """
 
 import contextlib

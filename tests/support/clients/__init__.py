@@ -12,6 +12,9 @@
 prompt. The model answers "Resumed." unless a script (see tests.support.model) says otherwise. Any failure raises
 ClientError, also a request that a hosted API would reject.
 
+`shown` reads the real terminal interface, except for DSH, where it is the text that the engine hands to the browser.
+`shown` works on a copy of the store, and so does `listed` wherever looking would change a conversation.
+
 A recording holds "first question x 你好", the reasoning "thinking x", "Running two commands.", two parallel calls whose
 results hold "alpha-x" and "beta-x", "first answer x", "second question x" and "second answer x". Record one before
 testing a writer: an empty store hides faults in Codex's picker and DSH's workspaces.

@@ -1,6 +1,8 @@
 """What the six drivers share."""
 
+import atexit
 import contextlib
+import functools
 import json
 import shutil
 import subprocess
@@ -37,9 +39,15 @@ class Client:
 
     @property
     def environment(self):
-        temporary = folder(self.home / ".tmp")
-        basics = {"HOME": str(self.home), "TMPDIR": str(temporary), "PATH": programs.PATH}
-        return {**basics, "LANG": "C.UTF-8", "TERM": "xterm-256color", **self.configure()}
+        return {
+            "HOME": str(self.home),
+            "PATH": programs.PATH,
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "TMPDIR": temporary_folder(),
+            "NODE_COMPILE_CACHE": temporary_folder(),
+            **self.configure(),
+        }
 
     def start(self, cwd, *args, env=None, program=None, **options):
         environment = {**self.environment, "PWD": str(folder(cwd)), **(env or {})}
@@ -50,11 +58,11 @@ class Client:
             self.model.play(script)
         # Files, not pipes: OpenCode cuts piped output short, and a client's children can hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            with (
-                self.start(cwd, *args, stdin=subprocess.PIPE, stdout=out, stderr=err, **options) as process,
-                contextlib.suppress(subprocess.TimeoutExpired),
-            ):
-                process.communicate(stdin.encode(), DEADLINE)
+            with self.start(cwd, *args, stdin=subprocess.PIPE, stdout=out, stderr=err, **options) as process:
+                try:
+                    process.communicate(stdin.encode(), DEADLINE)
+                except subprocess.TimeoutExpired:
+                    raise ClientError(f"{self.program} hung: {read_back(err)[-2000:]}") from None
             output, complaints = read_back(out), read_back(err)
         self.check_accepted()
         if process.returncode:
@@ -88,6 +96,14 @@ class Client:
             if (self.home / self.store).is_dir():
                 shutil.copytree(self.home / self.store, Path(home, self.store), symlinks=True)
             yield type(self)(home)
+
+
+@functools.cache
+def temporary_folder():
+    """Shared by the clients of one test process, so that each unpacks and compiles itself only once."""
+    path = tempfile.mkdtemp(prefix="dshd-clients-")
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
 
 
 def folder(path):

@@ -4,11 +4,13 @@ import contextlib
 import itertools
 import json
 import queue
+import sqlite3
 import subprocess
 import threading
 
 from tests.support.clients.base import Client, Row, folder, merge_settings, read_settings
 from tests.support.clients.process import DEADLINE, ClientError
+from tests.support.clients.terminal import terminal
 
 SETTINGS = {
     "model": "mock",
@@ -62,10 +64,17 @@ class Codex(Client):
         return [Row(row["id"], row.get("name") or row["preview"]) for row in rows]
 
     def shown(self, cwd, conversation, until=""):
-        with self.server(cwd) as server:
-            server.call("thread/resume", threadId=conversation, excludeTurns=True)
-            turns = server.pages("thread/turns/list", threadId=conversation, sortDirection="asc", itemsView="full")
-        return "\n".join(json.dumps(item, ensure_ascii=False) for turn in turns for item in turn["items"])
+        with self.copy() as copy:
+            for index in copy.home.glob(".codex/state_*.sqlite"):  # it names the original's files
+                with contextlib.closing(sqlite3.connect(index)) as database, database:
+                    moved = str(self.home), str(copy.home)
+                    database.execute("UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)", moved)
+            trusted = {str(folder(cwd)): {"trust_level": "trusted"}}
+            merge_settings(copy.home / ".codex/config.toml", {"projects": trusted})
+            merge_settings(copy.home / ".codex/auth.json", {"OPENAI_API_KEY": "dummy"})
+            # Without --no-daemon it installs a background server and an updater, and leaves them running.
+            with terminal(copy, cwd, "--no-daemon", "--no-alt-screen", "-m", "mock", "resume", conversation) as screen:
+                return screen.showing(r"(?m)^  mock .*· ", until)
 
 
 class AppServer:
@@ -78,8 +87,9 @@ class AppServer:
         self.send(method="initialized")
 
     def listen(self):
-        for line in self.process.stdout:
-            self.lines.put(line)
+        with contextlib.suppress(ValueError):  # the pipe is closed under us when the server is ended
+            for line in self.process.stdout:
+                self.lines.put(line)
         self.lines.put(None)
 
     def send(self, **message):

@@ -13,6 +13,7 @@ from tests.support.clients.process import wait_for
 COLUMNS = 300
 # Sequences for modern terminals (keyboard protocols, graphics, capability queries), which pyte would print as text.
 UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[[<=>][0-9;]*[a-zA-Z]|\x1b\[\?[0-9;]*(\$p|[umn])|\x1b[P_].*?\x1b\\", re.S)
+UNFINISHED = re.compile(rb"(\x1b(?:\[[ -?]*)?)\Z")
 
 
 @contextlib.contextmanager
@@ -31,7 +32,7 @@ def terminal(client, cwd, *args, lines=600):
 
 class Terminal:
     def __init__(self, process, descriptor, lines):
-        self.process, self.descriptor = process, descriptor
+        self.process, self.descriptor, self.unfinished = process, descriptor, b""
         self.screen = pyte.Screen(COLUMNS, lines)
         self.screen.write_process_input = self.press  # answers the client's questions about the terminal
         self.stream = pyte.ByteStream(self.screen)
@@ -43,7 +44,8 @@ class Terminal:
         output = b""
         while select.select([self.descriptor], [], [], 0.02 if output else patience)[0] and len(output) < 2**20:
             output += os.read(self.descriptor, 65536)
-        self.stream.feed(UNKNOWN_TO_PYTE.sub(b"", output))
+        whole, self.unfinished, *_ = *UNFINISHED.split(self.unfinished + output), b""
+        self.stream.feed(UNKNOWN_TO_PYTE.sub(b"", whole))
         rows = (row for _, row in sorted(self.screen.buffer.items()) if row)
         lines = ("".join(row[column].data for column in range(max(row) + 1)).rstrip() for row in rows)
         return "\n".join(filter(None, lines))

@@ -10,20 +10,10 @@ Rows include the bookkeeping and the second copy of each tool output that both c
 tool mix) are estimates. There are no images, branches, compactions or subagents.
 """
 
-import argparse
-import base64
 import json
-import math
 import random
-import re
-import sys
-import uuid
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
-from itertools import accumulate
-from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from collections.abc import Iterator
+from pathlib import Path
 
 from tests.support.corpus.claude import ClaudeSession
 from tests.support.corpus.codex import CodexSession
