@@ -1,6 +1,7 @@
 """The files beside `sessions` in a Codex home: settings, titles, and the ledger of Codex's own importer."""
 
 import os
+import time
 import tomllib
 from functools import lru_cache
 from pathlib import Path
@@ -10,14 +11,16 @@ from msgspec import Struct
 
 from dshd.conversation import Losses
 from dshd.errors import DshdError
-from dshd.system import jsonio
+from dshd.formats import fields
+from dshd.plan import Listing
+from dshd.system import fs, jsonio
 
 FOLDERS = ("sessions", "archived_sessions")
-TITLES = "session_index.jsonl"
+_TITLES = "session_index.jsonl"
 _IMPORTS = "external_agent_session_imports.json"
 
 
-class Title(Struct, gc=False):
+class _Title(Struct, gc=False):
     id: str
     thread_name: str
     updated_at: str = ""
@@ -39,27 +42,29 @@ def home_of(rollout: str) -> Path:
 
 
 def settings(home: Path) -> dict[str, Any]:
-    """Those of `config.toml`, under those of the profile that it selects."""
-    top = _toml(home / "config.toml")
-    if not isinstance(name := top.get("profile"), str):
-        return top
-    profiles = top.get("profiles")
-    chosen = profiles.get(name) if isinstance(profiles, dict) else None
-    return top | (chosen if isinstance(chosen, dict) else {}) | _toml(home / f"{name}.config.toml")
-
-
-def _toml(path: Path) -> dict[str, Any]:
+    """Those of `config.toml`, overridden by the profile that it selects, as earlier releases allow."""
+    path = home / "config.toml"
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        top = tomllib.loads(path.read_text("utf-8-sig"))
+        return top | dict(top.get("profiles", {}).get(top.get("profile"), {}))
     except FileNotFoundError:
         return {}
-    except ValueError:
+    except (ValueError, TypeError, AttributeError):
         raise DshdError("codex-bad-config", path=path) from None
+
+
+def add_titles(home: Path, listings: list[Listing]) -> None:
+    """A thread that has a title keeps it: the user may have chosen it."""
+    path, known, now = home / _TITLES, titles(home), fields.format_time(time.time_ns() // 10**6)
+    new = [_Title(listing.id, listing.title, now) for listing in listings if listing.title and listing.id not in known]
+    if new:
+        is_torn = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+        fs.append(path, b"\n" * is_torn + b"".join(map(jsonio.encode_line, new)))
 
 
 def titles(home: Path) -> dict[str, str]:
     """By thread id."""
-    return _titles(*stamp) if (stamp := _stamp(home / TITLES)) else {}
+    return _titles(*stamp) if (stamp := _stamp(home / _TITLES)) else {}
 
 
 def imports(home: Path) -> dict[str, str]:
@@ -78,7 +83,7 @@ def _stamp(path: Path) -> tuple[Path, int, int] | None:
 @lru_cache(4)
 def _titles(path: Path, size: int, _modified: int) -> dict[str, str]:
     with open(path, "rb") as file:
-        records = (jsonio.record(line, Title, Losses()) for _, line in jsonio.lines(file, size))
+        records = (jsonio.record(line, _Title, Losses()) for _, line in jsonio.lines(file, size))
         return {title.id: title.thread_name for title in records if title}
 
 

@@ -21,7 +21,7 @@ from dshd.formats.codex.rollout import Rollout, read_meta
 from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, walk
 from dshd.plan import Listing, Message
-from dshd.system import fs, jsonio
+from dshd.system import fs
 
 _NAME = re.compile(r"rollout-[\dT-]{19}-([\da-f-]{36})(?:_([\da-f-]{36}))?\.jsonl(\.zst)?")
 _OTHER_NAME = re.compile(r"(?!(?:session_index|history)\.jsonl$).*\.jsonl(\.zst)?|rollout-.*\.json")
@@ -43,7 +43,8 @@ class CodexStore(Store):
         self.root = root / "sessions" if is_home else root
         self._folders = [root / name for name in home.FOLDERS] if is_home else [root]
         self._codex_home = self.root.parent if self.root.name == "sessions" else None
-        self.home = self._codex_home or self.root
+        # A `sessions` that is a link may lead to another file system.
+        self.home = self._codex_home if self._codex_home and not self.root.is_symlink() else self.root
         self._rollouts: dict[str, str] = {}
 
     def scan(self) -> Iterator[Found]:
@@ -101,7 +102,7 @@ class CodexStore(Store):
         return []
 
     def foreign_copies(self, source: Ref) -> list[str]:
-        imported = home.imports(self.home) if source.tool == "claude-code" else {}
+        imported = home.imports(self._codex_home or self.root) if source.tool == "claude-code" else {}
         return [thread for thread, original in imported.items() if original == source.id]
 
     def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
@@ -119,18 +120,34 @@ class CodexStore(Store):
     def resume_command(self, id: str) -> list[str]:
         return ["codex", "resume", id]
 
+    def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+        if not (self._codex_home and listings):
+            return [], []
+        home.add_titles(self._codex_home, listings)
+        if not self._state_generation():
+            return [], []  # Codex reads every file when it first makes its database.
+        if not (program := self.caller.program("codex")):
+            return [], [Message("codex-not-on-path", {"count": len(listings)})]
+        from dshd.formats.codex import picker  # Only here is `subprocess` needed.
+
+        places = {"CODEX_HOME": str(self._codex_home), "CODEX_SQLITE_HOME": str(self._state_folder(self._codex_home))}
+        ids = list(dict.fromkeys(listing.id for listing in listings))
+        done, is_late = picker.register(ids, program, self.caller.environment() | places, self._codex_home)
+        left = [listing for listing in listings if listing.id not in done]
+        return left if is_late else [], [Message("codex-not-listed", {"count": len(left)})] if left else []
+
     def _provider(self) -> str:
         """Codex resumes a thread only under the provider that is in use."""
         return str(home.settings(self._codex_home or self._default).get("model_provider", "openai"))
 
-    def _state_folder(self) -> Path:
-        moved = self.caller.env.get("CODEX_SQLITE_HOME") if self.home == self._default else None
-        moved = home.settings(self.home).get("sqlite_home") or moved
-        return self.caller.path(str(moved)) if moved else self.home
+    def _state_folder(self, codex_home: Path) -> Path:
+        moved = self.caller.env.get("CODEX_SQLITE_HOME") if codex_home == self._default else None
+        moved = home.settings(codex_home).get("sqlite_home") or moved
+        return self.caller.path(str(moved)) if moved else codex_home
 
     def _state_generation(self) -> int:
         """That of the newest database behind the picker; 0 when there is none."""
-        names = (file.name for file in walk(self._state_folder(), 0)) if self._codex_home else ()
+        names = (file.name for file in walk(self._state_folder(self._codex_home), 0)) if self._codex_home else ()
         return max(
             (int(match[1]) for name in names if (match := re.fullmatch(r"state_(\d+)\.sqlite", name))), default=0
         )
