@@ -1,0 +1,116 @@
+"""Listing, searching and reading conversations across the tools. Keys are masked in all of it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from dshd.api import Event, Method, Params, Record
+from dshd.config.caller import Caller
+from dshd.conversation import Ref
+from dshd.plan import Message, Progress
+
+MAX_QUERY_CHARACTERS = 1000
+
+Offset = Annotated[int, Meta(ge=0, lt=2**31)]
+Limit = Annotated[int, Meta(gt=0, lt=2**31)]
+
+
+class Selection(Params, frozen=True, kw_only=True):
+    caller: Caller
+    tool: str | None = None  # Only conversations with a copy in this tool. Each row then names that copy.
+    folder: str | None = None  # Only conversations with a copy in this folder. "." is the caller's.
+    offset: Offset = 0
+    limit: Limit | None = None
+
+
+class Search(Selection, frozen=True, kw_only=True):
+    query: str  # Words that must all occur. No character in them is an operator.
+    limit: Limit | None = 50
+
+
+class Row(Record, omit_defaults=True, gc=False):
+    """A conversation, named by its newest copy."""
+
+    tool: str
+    id: str
+    ref: str  # A short name for that copy, which every REF accepts.
+    title: str  # "" when its prompts are only images.
+    cwd: str
+    updated_at: int
+    copies: list[Ref]  # Newest first.
+    snippet: str | None = None  # This and the next are only in a search.
+    found_in: str | None = None  # A REF for the newest copy that has the words: another one, if the copies diverged.
+
+
+class Rows(Record):
+    conversations: list[Row]
+    total: int | None  # None when a search has not looked further than this page.
+    next: int | None  # The offset of the next page, if there is one.
+    warnings: list[Message]  # What could not be read. Worded by `warning.<code>`.
+
+
+class Read(Params, frozen=True, kw_only=True):
+    caller: Caller
+    ref: str | None = None  # `tool:id`, an id, a unique prefix or a title. None: the latest of the caller's folder.
+    tool: str | None = None
+    keep_secrets: bool = False
+    images: bool = False  # Send each image's data.
+    offset: Offset = 0  # In entries.
+    limit: Limit | None = None
+
+
+class Copy(Record):
+    tool: str
+    id: str
+    title: str
+    cwd: str
+    updated_at: int
+    resume: str  # The shell command that resumes it.
+
+
+class Picture(Record, omit_defaults=True):
+    media_type: str
+    size: int
+    data: bytes | None = None  # Base64 in JSON.
+
+
+class Call(Record):
+    id: str
+    name: str
+    arguments: str  # As recorded: usually JSON text.
+
+
+class Entry(Record, omit_defaults=True):
+    kind: Literal["prompt", "note", "reply", "result", "compaction"]
+    text: str
+    time: int  # 0 is unknown.
+    images: list[Picture] = []  # Of a prompt or a result.
+    reasoning: str = ""  # These three are a reply's.
+    calls: list[Call] = []
+    model: str = ""
+    call_id: str = ""  # These three are a result's.
+    name: str = ""  # Of the call that it answers.
+    is_error: bool = False
+
+
+class Transcript(Record):
+    conversation: Copy  # The copy that was read.
+    copies: list[Copy]  # All of them, newest first.
+    entries: list[Entry]
+    masked: int  # Keys masked in `entries`.
+    next: int | None  # The offset of the next page, if there is one.
+
+
+class Indexing(Event, frozen=True):
+    progress: Progress
+
+
+class PageRead(Event, frozen=True):
+    page: Transcript
+
+
+# Newest first. LIST and SEARCH send Indexing while they take long; indexing goes on if their client leaves.
+LIST = Method("catalog.list", Selection, Rows)
+SEARCH = Method("catalog.search", Search, Rows)  # The caller's folder first, then newest first.
+READ = Method("catalog.read", Read, Transcript)  # One page: at most `limit` entries, and about a megabyte.
+STREAM = Method("catalog.stream", Read, Transcript)  # Every page in one pass: PageRead events, and the last as result.
