@@ -36,7 +36,7 @@ PATH = os.pathsep.join(
 def require(name):
     """The path of a pinned program or of a system one such as sshd. Skips the test if it cannot be run."""
     if name in PINNED:
-        found, installer = shutil.which(PINNED[name]), "scripts/install-test-programs"
+        found, installer = shutil.which(str(PINNED[name])), "scripts/install-test-programs"
     else:
         found = shutil.which(name) or shutil.which(name, path=PATH)
         installer = "sudo scripts/install-test-programs --system"
