@@ -87,8 +87,9 @@ class Shell:
             self.print(text())
 
     def confirm(self, question: str) -> bool:
+        print(f"{question} [y/N] ", end="", flush=True)
         try:
-            return input(f"{question} [y/N] ").strip().lower() in ("y", "yes", "是", "好")
+            return input().strip().lower() in ("y", "yes", "是", "好")
         except EOFError:
             return False
 

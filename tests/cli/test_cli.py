@@ -1,0 +1,83 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from dshd.cli.layout import table, width, wrap
+from dshd.cli.main import COMMANDS, INTERNAL
+from tests.support.conversations import ClaudeLog, stored
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal or bash")
+
+
+@pytest.mark.parametrize(
+    "words", [["status"], ["continue", "pi", "--apply"], ["list"], ["search", "q"], ["sync", "status"]]
+)
+def test_the_common_commands_import_nothing_heavy(home, words):
+    ClaudeLog.new(home).turn("q")
+    home.run("start")
+    program = "import sys; from dshd.cli.main import main; main(); print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", program, *words], env=home.env, cwd=home.project, capture_output=True)
+    modules = set(done.stderr.decode().split())
+    assert "dshd.ipc.connection" in modules
+    assert not modules & {"asyncio", "anyio", "msgspec", "pathlib", "typing", "subprocess", "logging", "dataclasses"}
+
+
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - INTERNAL))
+def test_help_is_worded_and_fits(home, command):
+    text = home.run(command, "--help", env={"LANG": "zh_CN.UTF-8"}).out
+    assert text.startswith("用法：dshctl") and "help." not in text and "options" not in text
+    assert max(map(width, text.splitlines())) <= 102
+
+
+@posix
+def test_bash_completes_commands_and_tools(home):
+    script = home.run("completion", "bash").out
+    probe = 'COMP_WORDS=({}); COMP_CWORD={}; _shtab_dshctl; echo "${{COMPREPLY[*]}}"'
+    probes = [probe.format("dshctl mig", 1), probe.format("dshctl import --from c", 3)]
+    done = subprocess.run(["bash"], input="\n".join([script, *probes]), capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["migrate", "claude-code codex"]
+
+
+@posix
+@pytest.mark.parametrize(("answer", "copies"), [("y", 1), ("", 0)])
+def test_at_a_terminal_continue_previews_asks_and_opens(home, answer, copies):
+    import pty
+
+    ClaudeLog.new(home).turn("fix the \x1b[2J build")
+    (home.path / "pi").write_text('#!/bin/sh\necho "pi opened in $PWD with $*"\n')
+    (home.path / "pi").chmod(0o700)
+    screen, terminal = pty.openpty()
+    os.write(screen, f"{answer}\n".encode())
+    env = {"PATH": f"{home.path}:{home.env['PATH']}"}
+    process = home.popen("dshctl", "continue", "pi", "--open", env=env, stdin=terminal, stdout=terminal)
+    assert process.communicate(timeout=60)[1] == ""
+    shown = os.read(screen, 99_999).decode()
+    assert "fix the" in shown and "Apply this?" in shown and "\x1b" not in shown
+    assert len(stored(home, "pi")) == copies
+    assert (f"pi opened in {home.project} with --session" if copies else "dshctl jobs apply") in shown
+
+
+def test_config_set_keeps_comments_and_names_a_wrong_key(home):
+    home.configure("\ufeff# mine\r\n\r\n[shuttle]\r\nmaxSessions = 5 # few\r\n")
+    home.run("config", "set", "shuttle.maxSessions", "7")
+    home.run("config", "set", "language", "zh")
+    assert "maxSession" in home.run("config", "set", "shuttle.maxSession", "1", status=1).err
+    assert "shuttle.maxSessions" in home.run("config", "set", "shuttle.maxSessions", "many", status=1).err
+    assert home.json("config", "show")["shuttle"]["maxSessions"] == 7
+    text = (home.state / "config.toml").read_text(encoding="utf-8")
+    assert "# mine" in text and "# few" in text
+    assert "还没有任务" in home.run("jobs", "list").out
+    assert "No jobs" in home.run("jobs", "list", "--lang", "en").out
+
+
+def test_a_wrong_config_is_named_by_the_job_that_needs_it(home):
+    home.configure("[shutle]\n")
+    report = home.json("import", "--from", "pi", status=1)
+    assert report["error"]["code"] == "config-invalid" and "shutle" in report["error"]["message"]
+
+
+def test_chinese_is_two_columns_wide():
+    assert table(["a", "b"], [["迁移", 1], ["x", 2]]).splitlines() == ["a     b", "迁移  1", "x     2"]
+    assert wrap("一二三，四 five six", 8) == ["一二三，", "四 five", "six"]

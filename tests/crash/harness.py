@@ -1,0 +1,110 @@
+"""Run the real pipeline in a forked process, with a fault at its Nth change to the disk or the journal."""
+
+import asyncio
+import errno
+import json
+import os
+import sys
+import traceback
+
+import anyio
+import msgspec
+
+from dshd.daemon import running_app
+from dshd.errors import DshdError
+from dshd.jobs.journal import Journal
+from dshd.system import fs
+
+KILLED = 9
+OPERATIONS = [(os, "mkdir"), (fs, "create"), (fs, "sync"), (fs, "rename_new"), (os, "replace"), (fs, "remove")]
+
+
+class Session:
+    """The daemon without its socket. `fault` is kill, cancel, or the name of an errno; `at` counts from 1."""
+
+    def __init__(self, fault, at):
+        self.fault, self.at, self.operations, self.app = fault, at, [], None
+
+    async def call(self, method, **params):
+        async def ignore(event):
+            pass
+
+        return msgspec.to_builtins(await self.app.dispatcher.call(method, msgspec.to_builtins(params), ignore))
+
+    async def job(self, method, **params):
+        return await self.call("jobs.watch", **await self.call(method, **params))
+
+    def arm(self):
+        for owner, name in OPERATIONS:
+            setattr(owner, name, self._counted(name, getattr(owner, name)))
+        write = Journal._write
+
+        async def counted_write(journal, *statements):
+            self._count("journal", journal._path)
+            await write(journal, *statements)
+            if self.fault == "kill":  # Dying just after a commit differs from dying just before the next step.
+                self._count("journalled", journal._path)
+
+        Journal._write = counted_write
+
+    def _counted(self, name, function):
+        def counted(*args, **options):
+            self._count(name, *args)
+            return function(*args, **options)
+
+        return counted
+
+    def _count(self, name, *args):
+        self.operations.append([name, *(str(arg) for arg in args if isinstance(arg, os.PathLike | str))])
+        if len(self.operations) != self.at:
+            return
+        if self.fault == "kill":
+            os._exit(KILLED)
+        if self.fault != "cancel":
+            code = getattr(errno, self.fault)
+            raise OSError(code, os.strerror(code), str(args[0]))
+        for job in self.app.jobs.active.values():
+            self.loop.call_soon_threadsafe(job.scope.cancel)
+
+
+def in_daemon(home, action=None, fault=None, at=0, android=False):
+    """Start, recover, and `await action(session)`. Returns (its result, the operations), or None if it was killed.
+
+    Operations are counted from the action's start or, with no action, from recovery's.
+    """
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        status = 1
+        try:
+            os.environ["DSHD_HOME"] = str(home.state)
+            fs.make_folders(home.state)
+            fs.on_android = lambda: android
+            with open(writer, "w") as pipe:
+                json.dump(anyio.run(_serve, Session(fault, at), action), pipe)
+            status = 0
+        except BaseException:
+            traceback.print_exc(file=sys.__stderr__)
+        finally:
+            os._exit(status)
+    os.close(writer)
+    with open(reader) as pipe:
+        output = pipe.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    assert status in (0, KILLED)
+    return None if status else json.loads(output)
+
+
+async def _serve(session, action):
+    result, session.loop = None, asyncio.get_running_loop()
+    if not action:
+        session.arm()
+    async with running_app() as session.app:
+        if action:
+            await anyio.sleep(0.01)  # The upkeep at start-up is no part of the job.
+            session.arm()
+            try:
+                result = await action(session)
+            except DshdError as error:
+                result = {"error": error.code}
+        operations, session.at = list(session.operations), 0
+    return result, operations

@@ -1,0 +1,71 @@
+"""The proof: each of the thirty directions is listed and resumed, twice, by the real client."""
+
+import pytest
+
+from dshd.config.tools import TOOLS
+from dshd.transfer.filters import IMPORT_NOTE
+from tests.support.clients import client
+
+pytestmark = pytest.mark.real
+
+
+def expected(tag):
+    return [
+        ("user", f"first question {tag} 你好"),
+        ("assistant", "Running two commands."),
+        ("result", f"alpha-{tag}"),
+        ("result", f"beta-{tag}"),
+        ("assistant", f"first answer {tag}"),
+        ("user", f"second question {tag}"),
+        ("assistant", f"second answer {tag}"),
+    ]
+
+
+def assert_sent_once_in_order(history, wanted):
+    places = [[i for i, sent in enumerate(history) if sent[0] == kind and text in sent[2]] for kind, text in wanted]
+    assert all(len(found) == 1 for found in places), (wanted, places, history)
+    assert [place for (place,) in places] == sorted(place for (place,) in places), history
+    calls, results = ([id for kind, id, _ in history if kind == wanted_kind] for wanted_kind in ("call", "result"))
+    assert calls == results
+    assert sum(IMPORT_NOTE in text for _, _, text in history) == 1
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("target", TOOLS)
+def test_every_other_tool_resumes_here(home, target):
+    ids = {tool: client(tool, home.path).record(home.project, tag=tool) for tool in TOOLS}
+    receiver, copies = client(target, home.path), {}
+    for source in TOOLS.keys() - {target}:
+        if target == "dsh":
+            words = ("import", "--from", source)
+        elif source == "dsh":
+            words = ("export", "--to", target)
+        else:
+            words = ("continue", target, ids[source])
+        (copies[source],) = home.json(*words, "--apply")["items"]
+    rows = {row.id: row for row in receiver.listed(home.project)}
+    for source, item in copies.items():
+        assert rows[item["targetId"]].title == item["title"]
+        if target == "dsh":
+            assert rows[item["targetId"]].workspace == rows[ids["dsh"]].workspace is not None
+        first = receiver.resume(home.project, item["targetId"], "go on")
+        assert_sent_once_in_order(first, expected(source))
+        if target == "dsh":
+            assert ("reasoning", None, f"thinking {source}") in first
+        second = receiver.resume(home.project, item["targetId"], "and again")
+        assert_sent_once_in_order(second, [*expected(source), ("user", "go on"), ("assistant", "Resumed.")])
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("route", [("claude-code", "dsh", "codex"), ("dsh", "opencode", "pi"), ("reasonix", "codex")])
+def test_a_conversation_comes_home_with_each_turn_once(home, route):
+    start, *stops = route
+    client(start, home.path).record(home.project, tag=start)
+    wanted = expected(start)
+    for hop, tool in enumerate([*stops, start, stops[0]]):
+        (item,) = home.json("continue", tool, "--apply")["items"]
+        assert item["change"] == ("new" if hop < len(stops) else "continued")
+        script = [{"text": f"answer of hop {hop}"}]
+        history = client(tool, home.path).resume(home.project, item["targetId"], f"prompt of hop {hop}", script)
+        assert_sent_once_in_order(history, wanted)
+        wanted += [("user", f"prompt of hop {hop}"), ("assistant", f"answer of hop {hop}")]

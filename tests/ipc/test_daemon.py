@@ -1,0 +1,178 @@
+"""The real daemon, from outside."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+import sys
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+import dshd
+from tests.support.conversations import ClaudeLog
+from tests.support.home import wait_for
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and Unix sockets")
+
+
+def endpoint(home):
+    return json.loads((home.state / "endpoint.json").read_text())
+
+
+def raw_client(home):
+    if "port" in (where := endpoint(home)):
+        return socket.create_connection(("127.0.0.1", where["port"]), timeout=30)
+    link = socket.socket(socket.AF_UNIX)
+    link.settimeout(30)
+    link.connect(where["path"])
+    return link
+
+
+def request(method, **params):
+    return json.dumps({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).encode() + b"\n"
+
+
+def daemons_of(home):
+    found = []
+    for process in psutil.process_iter(["cmdline"]):
+        with suppress(psutil.Error):
+            if "dshd.daemon" in (process.info["cmdline"] or ()) and process.environ().get("DSHD_HOME") == str(
+                home.state
+            ):
+                found.append(process.pid)
+    return found
+
+
+def test_status_and_stop_start_nothing(home):
+    assert home.json("status")["running"] is False
+    assert home.json("stop")["running"] is False
+    assert not home.state.exists()
+
+
+@posix
+def test_eight_clients_at_once_get_one_daemon(home):
+    clients = [home.popen("dshctl", "start", "--json") for _ in range(8)]
+    pids = {json.loads(client.communicate()[0])["pid"] for client in clients}
+    assert len(pids) == 1
+    wait_for(lambda: daemons_of(home) == list(pids))
+    second = home.popen("dshd")
+    assert "already running" in second.communicate()[1] and second.returncode == 1
+
+
+def test_the_daemon_comes_back_after_a_kill(home):
+    killed = home.json("start")["pid"]
+    psutil.Process(killed).kill()
+    wait_for(lambda: not home.json("status")["running"])
+    assert home.json("jobs", "list")["jobs"] == []
+    assert home.json("status")["pid"] != killed
+
+
+@posix
+def test_systemd_hears_when_it_is_ready_and_sigterm_stops_it_cleanly(home):
+    if sys.platform != "linux":
+        pytest.skip("systemd is Linux's")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"\0dshd-test-{os.getpid()}")
+        manager.settimeout(60)
+        daemon = home.popen("dshd", env={"NOTIFY_SOCKET": f"@dshd-test-{os.getpid()}"})
+        assert manager.recv(99) == b"READY=1"
+    path = endpoint(home)["path"]
+    with raw_client(home) as watcher:
+        watcher.sendall(request("events.subscribe"))
+        assert b"Subscribed" in watcher.recv(999)
+        daemon.send_signal(signal.SIGTERM)
+        assert (*daemon.communicate(timeout=30), daemon.returncode) == ("", "", 0)
+    assert not os.path.exists(path) and not (home.state / "endpoint.json").exists()
+
+
+@posix
+def test_a_state_folder_too_deep_for_a_socket_works(new_home):
+    home = new_home("深" * 40)
+    home.run("start")
+    assert os.stat(os.path.dirname(endpoint(home)["path"])).st_mode & 0o077 == 0
+    assert home.json("status")["running"]
+
+
+def test_tcp_needs_the_token(home):
+    home.configure('transport = "tcp"')
+    ClaudeLog.new(home).turn("q")
+    assert home.json("continue", "pi", "--apply")["state"] == "done"
+    with raw_client(home) as stranger:
+        stranger.sendall(request("jobs.list"))
+        assert stranger.recv(99) == b""
+
+
+def test_a_stranger_on_the_old_port_is_not_taken_for_the_daemon(home):
+    with socket.create_server(("127.0.0.1", 0)) as stranger:
+        home.state.mkdir()
+        stale = {"port": stranger.getsockname()[1], "token": "t", "proof": "p"}
+        (home.state / "endpoint.json").write_text(json.dumps(stale))
+        status = home.popen("dshctl", "status", "--json")
+        with stranger.accept()[0] as link:
+            link.sendall(b"welcome\n")
+            assert json.loads(status.communicate()[0])["running"] is False
+            assert link.recv(999) == b"t\n"
+    (home.state / "endpoint.json").unlink()
+
+
+@posix
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        (b"\xff\x00 garbage\n", -32600),
+        (b"[" * 100_000 + b"\n", -32600),
+        (b"x" * (9 << 20), -32600),
+        (request("no.such"), -32601),
+        (request("jobs.list", force=True), -32602),
+        (request("transfer.start", target="pi", caller={"home": "relative", "cwd": "/"}), -32602),
+    ],
+    ids=["garbage", "nested", "endless", "method", "unknown-param", "relative-path"],
+)
+def test_a_bad_request_hurts_only_its_sender(home, line, code):
+    pid = home.json("start")["pid"]
+    with raw_client(home) as link:
+        with suppress(ConnectionError):
+            link.sendall(line)
+        assert json.loads(link.recv(9999))["error"]["code"] == code
+    assert home.json("status")["pid"] == pid
+
+
+@posix
+def test_a_client_that_stops_reading_holds_up_nobody(home):
+    pid = home.json("start")["pid"]
+    ClaudeLog.new(home).turn("q")
+    with raw_client(home) as deaf:
+        deaf.settimeout(1)
+        with pytest.raises(TimeoutError):
+            deaf.sendall(request("events.subscribe") + request("hello") * 500_000)
+        assert home.json("continue", "pi", "--apply")["state"] == "done"
+        assert psutil.Process(pid).memory_info().rss < 100 << 20
+        home.run("stop")
+
+
+def test_a_damaged_journal_is_set_aside(home):
+    home.state.mkdir()
+    (home.state / "journal.db").write_bytes(b"not a database" * 999)
+    assert "journal was damaged" in home.run("jobs", "list").err
+    assert [path.read_bytes() for path in home.state.glob("journal.damaged-*.db")] == [b"not a database" * 999]
+
+
+def test_a_newer_journal_is_refused(home):
+    home.state.mkdir()
+    with closing(sqlite3.connect(home.state / "journal.db")) as journal:
+        journal.execute("PRAGMA user_version = 99")
+    assert home.json("jobs", "list", status=1)["error"]["code"] == "journal-newer"
+
+
+def test_a_newer_client_replaces_the_daemon_and_an_older_one_does_not(home, tmp_path):
+    newer = shutil.copytree(os.path.dirname(dshd.__file__), tmp_path / "new" / "dshd")
+    os.utime(newer / "__init__.py")
+    old = home.json("start")["pid"]
+    home.run("jobs", "list", env={"PYTHONPATH": str(newer.parent)})
+    new = home.json("status")["pid"]
+    home.run("jobs", "list")
+    assert old != new == home.json("status")["pid"]

@@ -1,0 +1,58 @@
+import ast
+import json
+from collections import Counter
+from pathlib import Path
+from string import Formatter
+
+import pytest
+
+import dshd
+from dshd.i18n import LANGUAGES, catalogue, system_language
+
+PACKAGE = Path(dshd.__file__).parent
+NODES = [node for path in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
+
+
+def fields(template):
+    return {name for _, name, _, _ in Formatter().parse(template) if name}
+
+
+def literal_calls(name):
+    calls = (node for node in NODES if isinstance(node, ast.Call) and ast.unparse(node.func) == name)
+    return [call for call in calls if call.args and isinstance(call.args[0], ast.Constant)]
+
+
+def test_both_languages_have_the_same_keys_and_placeholders():
+    english, chinese = ({key: fields(text) for key, text in catalogue(language).items()} for language in LANGUAGES)
+    assert english == chinese
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_no_key_is_in_two_files(language):
+    keys = Counter(key for path in (PACKAGE / "i18n" / language).iterdir() for key in json.loads(path.read_bytes()))
+    assert [key for key, count in keys.items() if count > 1] == []
+
+
+def test_every_error_is_worded_from_the_facts_that_it_is_given():
+    for call in literal_calls("DshdError"):
+        given = {keyword.arg for keyword in call.keywords}
+        assert None in given or fields(catalogue("en")[f"error.{call.args[0].value}"]) <= given, ast.unparse(call)
+
+
+def test_every_message_loss_and_help_text_is_worded():
+    english = catalogue("en")
+    for call in literal_calls("Message"):
+        assert any(f"{family}.{call.args[0].value}" in english for family in ("error", "warning", "notice"))
+    for call in literal_calls("shell.say"):
+        assert call.args[0].value in english
+    for node in NODES:
+        if isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith("losses"):
+            assert not isinstance(node.slice, ast.Constant) or f"loss.{node.slice.value}" in english
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.startswith("help."):
+            assert node.value.endswith(".") or node.value in english
+
+
+@pytest.mark.parametrize(("locale", "language"), [("zh_SG.UTF-8", "zh"), ("zh_TW", "zh"), ("de_DE.UTF-8", "en")])
+def test_the_locale_chooses_the_language(monkeypatch, locale, language):
+    monkeypatch.setenv("LC_ALL", locale)
+    assert system_language() == language
