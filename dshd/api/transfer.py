@@ -17,6 +17,7 @@ class Transfer(JobRequest, frozen=True, kw_only=True):
     target_root: str | None = None
     sessions: list[str] = []  # Ids, unique prefixes or titles. None named: every conversation of `source`.
     latest: bool = False  # With none named: only the latest conversation of the caller's folder.
+    folder: str | None = None  # Only this folder's conversations can be named or scanned.
     strict: bool = False  # An unknown name is an error, not a warning.
     again: bool = False  # Also those whose earlier copy was undone, deleted or damaged.
     limit: Annotated[int, Meta(gt=0)] | None = None

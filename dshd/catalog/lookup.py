@@ -43,6 +43,11 @@ class Shelf:
     def of(cls, caller: Caller, tool: str | None, advance: Advance) -> "Shelf":
         return cls([open_store(name, caller) for name in ([tool] if tool else TOOLS)], advance)
 
+    def keep_only(self, folder: str) -> None:
+        self.candidates = [
+            candidate for candidate, head in self._described(self.candidates) if same_folder(head.cwd, folder)
+        ]
+
     def named(self, name: str) -> Candidate | None:
         """By `tool:id` or id, else by a prefix of the id, else by title. Copies of one conversation are one answer."""
         tool, _, id = name.partition(":")

@@ -14,7 +14,4 @@ def open_store(tool: str, caller: Caller, root: str | None = None) -> Store:
 
 def load_all() -> None:
     for tool in TOOLS.values():
-        try:
-            resolve_name(tool.store)
-        except Exception:  # WIP
-            pass
+        resolve_name(tool.store)

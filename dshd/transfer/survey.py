@@ -110,6 +110,8 @@ def _choose(advance: Advance, request: Transfer, plan: Plan) -> tuple[list[Candi
     else:
         raise DshdError("invalid-params", cause="source, sessions or latest is needed")
     shelf = Shelf(stores, advance)
+    if request.folder:
+        shelf.keep_only(str(request.caller.path(request.folder)))
     if request.sessions:
         named = {name: shelf.named(name) for name in request.sessions}
         for name in (name for name, candidate in named.items() if not candidate):

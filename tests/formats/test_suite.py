@@ -177,7 +177,7 @@ def test_a_scan_follows_no_link(tool, tmp_path):
         (lambda data: data.rstrip(b"\n"), None),
         (lambda data: data + '{"type":"user","text":"迁'.encode()[:-1], "torn-line"),
         (lambda data: data.replace(b"\n", b"\n" + b"\0" * 99 + b"\n", 1), "damaged-line"),
-        (lambda data: data.replace(b"\n", b'\n{"a":1}{"b":2}\n', 1), "damaged-line"),
+        (lambda data: data.replace(b"\n", b'\n{"type":"x"}{"type":"y"}\n', 1), "damaged-line"),
         (lambda data: data.replace(b"\n", b'\n{"a":' + b"[" * 200_000 + b"\n", 1), "damaged-line"),
     ],
     ids=["bom", "crlf", "blank-lines", "no-last-newline", "torn", "nul-run", "fused", "nested"],
