@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 from msgspec.structs import replace
@@ -79,16 +79,18 @@ class _Reader:
         self.expects_expansion = False  # A skill or custom command was typed; its text comes next, as injected.
 
     def entries(
-        self, live: Iterable[int], offsets: "array[int]", sizes: "array[int]", groups: "array[int]"
+        self, live: "array[int]", offsets: "array[int]", sizes: "array[int]", groups: "array[int]"
     ) -> Iterator[Entry]:
         reply: Reply | None = None
         group = -1
         repairs = Losses()
+        is_understood = False
         with open(self.path, "rb", BUFFER_BYTES) as file:
             for number in live:
                 file.seek(offsets[number])
                 if (node := jsonio.record(file.read(sizes[number]), Node, repairs)) is None:
                     continue
+                is_understood = is_understood or bool(node.message or node.attachment)
                 if reply and (node.type != "assistant" or groups[number] != group):
                     yield reply
                     reply = None
@@ -105,6 +107,8 @@ class _Reader:
                     self._extend(reply, node, node.message)
         if reply:
             yield reply
+        if live and not is_understood:
+            raise DshdError("not-a-conversation", path=self.path)
         # Both passes meet a broken character, but the first only in the fields that it reads.
         repairs["broken-character"] -= self.losses["broken-character"]
         self.losses.update(+repairs)

@@ -34,7 +34,7 @@ class _Compacted(Struct, rename="camel", gc=False):
 
 
 class _Outline(Struct, rename="camel", gc=False):
-    type: str
+    type: str = ""
     uuid: str | None = None
     parent_uuid: str | None = ""  # None at a root; "" when the key is absent.
     logical_parent_uuid: str | None = None

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from msgspec import Raw
 
-from dshd.conversation import Compaction, Entry, Head, Image, Losses, Note, Prompt, Reply, Result
+from dshd.conversation import Call, Compaction, Entry, Head, Image, Losses, Note, Prompt, Reply, Result
 from dshd.formats import fields
 from dshd.formats.claude import reader
 from dshd.formats.claude.records import MARK_RECORD, Extra, Node, saved_output, side_folder
@@ -22,6 +22,7 @@ _CLAUDE_MODEL = re.compile("claude|opus|sonnet|haiku", re.IGNORECASE)
 _PLACEHOLDER_SIGNATURE = "ZHNoZA=="
 # The client takes the last usage for the size of its context, and would compact a copy that fits.
 _MAX_NATIVE_USAGE = 150_000
+_MAX_LABEL = 500
 _NO_EXTRA = Extra()
 # What the copy says anew, and a permission mode, which was granted to the original alone.
 _NOT_COPIED = {MARK_RECORD, "custom-title", "ai-title", "summary", "agent-name", "last-prompt", "permission-mode"}
@@ -98,11 +99,16 @@ class _Chain:
         # The leaf tells these uuids from those of a base that is an earlier copy with the same id.
         self.uuid_tail = str(derived_uuid(draft.head.id, leaf, draft.base and draft.base.size))[8:]
         self.count = 0
+        self.calls: tuple[Call, ...] = ()
 
     def add(self, entry: Entry) -> None:
         time = fields.format_time(entry.time)
         match entry:
             case Result():
+                if entry.is_error:  # The terminal leaves out a failed call of a tool that it does not have.
+                    call = next(call for call in self.calls if call.id == entry.call_id)
+                    label = f"{call.name} {call.arguments[:_MAX_LABEL]}"
+                    self._node("system", time, {"subtype": "informational", "content": label, "level": "notice"})
                 content = _content(entry.text, entry.images)
                 block = {"type": "tool_result", "tool_use_id": entry.call_id, "content": content}
                 # The terminal draws `toolUseResult`; the model gets the block.
@@ -129,6 +135,7 @@ class _Chain:
         if not (reply.text or reply.calls):
             self.losses["reasoning"] += 1
             return
+        self.calls = reply.calls
         extra = Extra([call.name for call in reply.calls], reply.provider)
         blocks: list[Record] = []
         # The client sends a thinking block only to the model that wrote it. Anthropic would check the signature.

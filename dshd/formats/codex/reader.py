@@ -119,7 +119,9 @@ class Reader:
     def _event(self, line: EventLine) -> None:
         """The events of our copies also hold what the items cannot."""
         event, extra = line.payload, line.payload.dshd
-        if event.type == "token_count":
+        if extra and extra.ends_base:
+            self._flush()
+        elif event.type == "token_count":
             if extra and self.reply and not self.is_ended:
                 self.reply.model, self.reply.provider, self.reply.usage = extra.model, extra.provider, extra.usage
             self._end_reply(event.info.last_token_usage if event.info else None)

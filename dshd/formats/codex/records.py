@@ -19,6 +19,7 @@ class Extra(Struct, omit_defaults=True, gc=False):
     provider: str = ""
     usage: Usage | None = None
     is_error: bool = False
+    ends_base: bool = False  # What follows is no part of the last reply, even if that was cut short.
 
 
 class HistoryBase(Struct, gc=False):

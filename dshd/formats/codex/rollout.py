@@ -3,9 +3,9 @@
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from msgspec import Raw, Struct
 
@@ -17,7 +17,11 @@ from dshd.formats.codex.records import EventLine, Item, ItemLine, Line, Meta, Me
 from dshd.formats.store import Found
 from dshd.system import jsonio
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 _BUFFER_BYTES = 1 << 16
+_PACKED_BYTES = 1 << 11  # Even at zstd's best ratio these inflate to 64 MiB.
 _HEADER_LINES = 20
 _ROLLED_BACK = b'"thread_rolled_back"'
 _LINE_TIME = re.compile(rb'^\{"timestamp": ?"([\w:.+-]+)"', re.MULTILINE)
@@ -98,16 +102,39 @@ def parse(line: bytes, losses: Losses) -> Line | None:
 @contextmanager
 def _opened(path: str) -> Iterator[BinaryIO]:
     with open(path, "rb", _BUFFER_BYTES) as file:
-        if not path.endswith(".zst"):
-            yield file
-            return
-        import zstandard
+        yield io.BufferedReader(_Inflated(file), _BUFFER_BYTES) if path.endswith(".zst") else file
 
-        stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-        try:
-            yield io.BufferedReader(cast(io.RawIOBase, stream), _BUFFER_BYTES)
-        except zstandard.ZstdError:
-            raise DshdError("codex-damaged-archive", path=path) from None
+
+class _Inflated(io.RawIOBase):
+    """zstandard's own reader takes a file that is cut short for a shorter one."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._chunks, self._rest = _inflate(file), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        view = memoryview(buffer)
+        size = min(len(view), len(self._rest))
+        view[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def _inflate(file: BinaryIO) -> Iterator[bytes]:
+    import zstandard
+
+    frame, data = zstandard.ZstdDecompressor().decompressobj(), b""
+    with suppress(zstandard.ZstdError):
+        while data := data or file.read(_PACKED_BYTES):
+            if frame.eof:
+                frame = zstandard.ZstdDecompressor().decompressobj()
+            if chunk := frame.decompress(data):
+                yield chunk
+            data = frame.unused_data
+    if not frame.eof:
+        raise DshdError("codex-damaged-archive", path=file.name)
 
 
 def _lines(pieces: list[tuple[str, int | None]]) -> Iterator[bytes]:

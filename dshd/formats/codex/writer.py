@@ -42,6 +42,8 @@ def write(draft: Draft, base: Rollout | None, provider: str, file: BinaryIO) -> 
         log.copy(base, head.cwd)
     for entry in draft.entries:
         log.add(entry)
+    if not (base or log.has_prompt):  # The picker leaves out a thread without one.
+        log.show_prompt(Prompt(head.title or "…"))
 
 
 def _native_header(base: Rollout) -> Record:
@@ -57,6 +59,7 @@ class _Log:
         self.time = ""
         self.calls: dict[str, Call] = {}  # Those without a result so far.
         self.total = [0, 0, 0, 0]
+        self.has_prompt = False
 
     def line(self, kind: str, payload: object) -> None:
         self.file.write(jsonio.encode_line({"timestamp": self.time, "type": kind, "payload": payload}))
@@ -71,7 +74,7 @@ class _Log:
             case Reply():
                 self._reply(entry)
             case Prompt():
-                self._show_prompt(entry)
+                self.show_prompt(entry)
                 message = _user_message(entry.text, entry.images)
                 if looks_injected(entry.text):
                     kinds = ["user.text"] + ["user.image"] * len(entry.images)
@@ -96,10 +99,10 @@ class _Log:
             self.line("response_item", item)
         self._end_reply(reply.usage, Extra(model=reply.model, provider=reply.provider))
 
-    def _end_reply(self, usage: Usage | None, extra: Extra | None) -> None:
+    def _end_reply(self, usage: Usage | None, extra: Extra) -> None:
         """This event is also what parts two replies in a row."""
         info = None
-        if usage and extra:
+        if usage:
             used = [
                 usage.input + usage.cache_read + usage.cache_write,
                 usage.cache_read,
@@ -113,7 +116,8 @@ class _Log:
                 extra.usage = usage
         self.line("event_msg", {"type": "token_count", "info": info, "dshd": extra})
 
-    def _show_prompt(self, prompt: Prompt) -> None:
+    def show_prompt(self, prompt: Prompt) -> None:
+        self.has_prompt = True
         images = [fields.url_of(image) for image in prompt.images]
         self.line("event_msg", {"type": "user_message", "message": prompt.text, "images": images})
 
@@ -158,14 +162,14 @@ class _Log:
                     self._show_item(record.payload)
             elif needs_events and native.get("type") == "compacted":
                 self.line("event_msg", {"type": "context_compacted"})
-        self._end_reply(None, None)
+        self._end_reply(None, Extra(ends_base=True))
 
     def _show_item(self, item: Item) -> None:
         text, _ = text_and_images(parts_of(item.content or item.summary or item.output), Losses())
         if item.role == "user":
             for entry in user_entries(item, 0, Losses()):
                 if isinstance(entry, Prompt):
-                    self._show_prompt(entry)
+                    self.show_prompt(entry)
         elif item.role == "assistant":
             self.line("event_msg", {"type": "agent_message", "message": text})
         elif item.type == "reasoning" and text:

@@ -1,0 +1,44 @@
+import pytest
+
+from dshd.conversation import Prompt
+from tests.support.clients import client, image_mark
+from tests.support.copies import BEFORE, LIVE, RED, TIME, assert_in_order, publish, read_all, store_in, texts
+
+pytestmark = pytest.mark.real
+
+IMAGE = image_mark(RED.data)
+SENT = ["straight on", "a note", "look 你好", IMAGE, "looking", "mcp__pi__bash", "no such file", IMAGE, "all done"]
+
+
+def test_a_copy_is_listed_shown_and_resumed_twice(home):
+    claude, store, cwd = client("claude-code", home.path), store_in(home.path, "claude-code"), home.project
+    claude.record(cwd)
+    copy, _ = publish(store, BEFORE + LIVE, cwd)
+    assert (copy.id, "Copy 标题") in claude.listed(cwd)
+    screen = claude.shown(cwd, copy.id, until="all done")
+    assert [
+        word for word in ("look 你好", "pondering", "bash", "no such file", "a picture") if word not in screen
+    ] == []
+
+    first = claude.resume(cwd, copy.id, "one more")
+    assert_in_order(["the summary", *SENT, "one more"], first)
+    assert not any(text.startswith("bash {") for _, _, text in first)
+    assert not any("early" in text[:20] or kind == "reasoning" for kind, _, text in first)
+    assert_in_order(["the summary", *SENT, "one more", "Resumed.", "again"], claude.resume(cwd, copy.id, "again"))
+
+    head, entries, _ = read_all(store, copy.id)
+    assert (head.title, entries[:-4]) == ("Copy 标题", BEFORE + LIVE)
+    assert texts(entries[-4:]) == ["one more", "Resumed.", "again", "Resumed."]
+
+
+def test_a_base_resumes_in_another_folder_without_its_original(home, new_home):
+    far = new_home("far")
+    client("claude-code", far.path).record(far.project)
+    (base,) = store_in(far.path, "claude-code").scan()
+    claude, cwd = client("claude-code", home.path), home.project
+    copy, _ = publish(store_in(home.path, "claude-code"), [Prompt("meanwhile", time=TIME), *LIVE], cwd, base=base)
+    assert claude.listed(cwd) == [(copy.id, "Copy 标题")]
+    for prompt in "one more", "again":
+        history = claude.resume(cwd, copy.id, prompt)
+        assert_in_order(["first question x", "second answer x", "meanwhile", *SENT, "one more"], history)
+        assert {"alpha-x", "beta-x"} < {text.split()[0] for kind, _, text in history if kind == "result"}
