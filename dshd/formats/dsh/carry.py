@@ -1,0 +1,104 @@
+"""Copying a log's own events under a new header, without the power that it had on another machine."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from dshd.conversation import Losses
+from dshd.formats.dsh import attachments
+from dshd.formats.dsh.events import DELIVERY, Event, Header, Json, Said, invalid, raw
+from dshd.formats.dsh.rules import Rules
+from dshd.formats.dsh.settings import DEFAULT_PRESET, Settings
+from dshd.formats.dsh.staging import LogWriter
+
+_SAFE_MODES = (None, "read-only", "workspace-write")
+# Events of which the last one decides something on a resume, and the key that says what.
+_STATE = {
+    "permission/preset": "preset",
+    "sandbox/mode": "mode",
+    "agent-preset/selected": "agentPreset",
+    "working-directory/change": "cwd",
+    "session/title": "title",
+    "model/selection": "provider",
+}
+
+
+def moved_header(header: Header, id: str, cwd: str, settings: Settings | None) -> Header:
+    """With `settings`, those of another machine than the log's own."""
+    preset = header.agent_preset
+    if settings and preset is not None and preset not in settings.presets:
+        preset = DEFAULT_PRESET
+    return replace(header, id=id, cwd=cwd, agent_preset=preset)
+
+
+class Carried:
+    """What a log's events leave behind for the next resume."""
+
+    def __init__(self, source: Header) -> None:
+        self.source = source
+        self.rules = Rules(source)
+        self.attachments: dict[attachments.Reference, None] = {}
+        self._state: dict[str, Any] = {}
+        self._last_provider: str | None = None
+
+    @property
+    def title(self) -> str:
+        return str(self._state.get("session/title", ""))
+
+    @property
+    def preset(self) -> str | None:
+        preset = self._state.get("agent-preset/selected", self.source.agent_preset)
+        return None if preset is None else str(preset)
+
+    def copy(self, events: Iterable[Event], writer: LogWriter) -> Iterator[tuple[Event, Said]]:
+        """Checks and writes the events as it is consumed, and yields those that hold a message."""
+        for event in events:
+            said = self.rules.check(event)
+            self.attachments.update(dict.fromkeys(attachments.references(event)))
+            if said:
+                yield event, said
+            else:
+                self._observe(event)
+            if event.type == DELIVERY and writer.header.id != self.source.id:
+                data = event.parse(Json)
+                if data.get("sessionId") == self.source.id:
+                    event.data = raw(data | {"sessionId": writer.header.id})
+            writer.copy(event)
+        self.rules.finish()
+        # This would win over the header's folder.
+        if "working-directory/change" in self._state and writer.header.cwd != self.source.cwd:
+            writer.add("working-directory/change", {"cwd": writer.header.cwd})
+
+    def _observe(self, event: Event) -> None:
+        try:
+            if key := _STATE.get(event.type):
+                self._state[event.type] = event.parse(Json)[key]
+            elif event.type == "request/header":
+                self._last_provider = event.parse(Json)["header"]["config"]["provider"]
+                if self._state.get("model/selection") == self._last_provider:
+                    del self._state["model/selection"]  # No longer pending.
+        except (LookupError, TypeError, ValueError):
+            raise invalid("event-shape", event.seq) from None
+
+    def disarm(self, writer: LogWriter, settings: Settings, losses: Losses) -> None:
+        """Append what makes the session safe, and able to continue, on a machine with these settings."""
+        if any(self._state.get(kind) not in _SAFE_MODES for kind in ("permission/preset", "sandbox/mode")):
+            losses["permissions-reset"] += 1
+            writer.add("permission/preset", {"preset": "workspace-write"})
+            writer.add("sandbox/mode", {"mode": "workspace-write"})
+            # A subagent has nobody to ask: for it, "never" refuses whatever the sandbox does not allow.
+            writer.add("approval/policy", {"policy": "never" if self.source.origin else "ask"})
+        for target, count in self.rules.queued.items():
+            if count:
+                losses["queued-prompt"] += count
+                splice = {"target": target, "start": 0, "removedCount": count, "inserted": [], "outcome": "canceled"}
+                writer.add("agent/inbox/spliced", splice)
+        if self.preset is not None and self.preset not in settings.presets:
+            losses["preset-mapped"] += 1
+            if "agent-preset/selected" in self._state:  # Otherwise `moved_header` has seen to it.
+                writer.add("agent-preset/selected", {"agentPreset": DEFAULT_PRESET})
+        provider = self._state.get("model/selection", self._last_provider)
+        if provider is not None and str(provider) not in settings.providers:
+            losses["provider-mapped"] += 1
+            writer.add("model/selection", settings.default_model)

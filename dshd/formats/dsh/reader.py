@@ -1,0 +1,194 @@
+"""A log as a neutral conversation."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from dshd.config.tools import TOOLS
+from dshd.conversation import (
+    Call,
+    Compaction,
+    Conversation,
+    Entry,
+    Head,
+    Image,
+    Losses,
+    Note,
+    Origin,
+    Prompt,
+    Ref,
+    Reply,
+    Result,
+    Usage,
+)
+from dshd.errors import DshdError
+from dshd.formats import fields
+from dshd.formats.dsh import attachments, layout
+from dshd.formats.dsh.events import CLOSING_RESULT, IMPORT_MARK, KNOWN_TYPES, Event, Message, Replace, Said, said_in
+from dshd.formats.dsh.log import Log
+from dshd.formats.dsh.rules import Rules
+
+UNKNOWN_MODEL = "unknown"  # The engine wants a provider and a model on every reply.
+
+# Context that the engine makes anew. Any other injected message is something that the model still needs.
+_OWN_CONTEXT = {
+    *("runtime-context", "time-context", "tmux-context", "agent-instructions", "skill-catalog"),
+    *("repeat-tool-reminder", "plan-mode", "model-selection", "user-approval"),
+}
+_SHUTTLE_ID = re.compile(rf"shuttle-({'|'.join(TOOLS)})-(.+)")
+_CHAT_IMPORT_ID = re.compile(r"import-(?:([0-9a-f-]{36})-\d+|(.+))")
+
+
+class _Facts(Struct, rename="camel"):
+    title: str = ""
+    session_id: str = ""
+    origin: str = ""
+
+
+class Reader:
+    """A first glance finds the title and the compactions, both of which the log has later than we need them."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._home = log, layout.home_of(log.found.path)
+        self._losses = Losses()
+        # Summaries, by the last appended event that each replaces.
+        self._summaries: defaultdict[int, list[tuple[Event, Replace]]] = defaultdict(list)
+        self._first: int | None = None  # The first message after the system head.
+        self._summary: int | None = None  # The summary that now stands in its place.
+        self.head = self._glance()
+
+    def conversation(self) -> Conversation:
+        return Conversation(self.head, self._entries(), self._losses)
+
+    def _glance(self) -> Head:
+        header = self._log.header
+        title, origin, updated = "", _foreign_origin(header.id), header.created_at
+        places: dict[int, int] = {}  # A replacement stands where the last event that it replaced stood.
+        for event in self._log.glance(b'"session/title"', b'"endSeq"', IMPORT_MARK.encode()):
+            updated = event.time
+            with suppress(ValueError):
+                if isinstance(operation := event.surface_op, Replace):
+                    places[event.seq] = places.get(operation.end_seq, operation.end_seq)
+                    if event.type == "user/message":
+                        self._summaries[places[event.seq]].append((event, operation))
+                elif event.type == "session/title":
+                    title = event.parse(_Facts).title
+                # A fork inherits its parent's mark, but is a conversation of its own.
+                elif event.type == IMPORT_MARK and (mark := event.parse(_Facts)).session_id == header.id:
+                    origin = fields.parse_mark(mark.origin)
+        return Head(
+            self._log.found.id, title, header.cwd or "", header.created_at, updated, origin, header.origin or ""
+        )
+
+    def _entries(self) -> Iterator[Entry]:
+        losses, understood = self._losses, 0
+        rules = Rules(self._log.header) if self._log.is_strict else None
+        for event in self._log.events(losses):
+            try:
+                said = rules.check(event) if rules else said_in(event, losses)
+            except ValueError:
+                losses["unknown-record"] += 1
+                continue
+            if event.type in KNOWN_TYPES or event.ignorable:
+                understood += 1
+            else:
+                losses["unknown-record"] += 1
+            if event.type == "subagent/catalog":
+                losses["subagent-transcript"] += 1
+            # A replacing result is a pruned copy: the transcript keeps the whole one.
+            if said and not isinstance(event.surface_op, Replace):
+                if self._first is None and event.type != "system/message":
+                    self._first = event.seq
+                if entry := self._entry(said, event.time):
+                    yield entry
+            if self._summaries:
+                yield from self._summaries_after(event.seq)
+        if rules:
+            rules.finish()
+        if not understood and (losses["unknown-record"] or losses["damaged-line"]):
+            raise DshdError("not-a-conversation", path=self._log.found.path)
+
+    def _summaries_after(self, seq: int) -> Iterator[Entry]:
+        for place in [place for place in self._summaries if place <= seq]:
+            for event, operation in self._summaries.pop(place):
+                try:
+                    text = self._content(event.parse(Message))[0]
+                except ValueError:
+                    continue  # Counted where the event itself is read.
+                if self._first is None or operation.start_seq <= self._first or operation.start_seq == self._summary:
+                    self._summary = event.seq
+                    yield Compaction(text, event.time)
+                else:  # It leaves earlier messages in the context, which a Compaction would take out.
+                    yield Note(text, event.time)
+
+    def _entry(self, said: Said, time: int) -> Entry | None:
+        message = said.message
+        if message.role == "assistant":
+            return self._reply(said, time)
+        if message.role == "tool" and message.id != CLOSING_RESULT:
+            return Result(message.tool_call_id, *self._content(message), bool(message.is_error), time)
+        if message.role != "user":
+            return None
+        if message.source.kind in _OWN_CONTEXT:
+            self._losses["injected-context"] += 1
+            return None
+        text, images = self._content(message)
+        if message.source.kind == "user":
+            return Prompt(text, images, time)
+        if images:
+            self._losses["image"] += len(images)
+        return Compaction(text, time) if message.source.kind == "compact-checkpoint" else Note(text, time)
+
+    def _reply(self, said: Said, time: int) -> Reply:
+        texts, thoughts, calls = [], [], []
+        for block in said.message.content:
+            if block.type == "text":
+                texts.append(block.text)
+            elif block.type == "reasoning":
+                thoughts.append(block.text)
+            elif block.type == "tool-call":
+                calls.append(Call(block.id, block.name, block.arguments))
+            else:
+                self._losses["unknown-block"] += 1
+        source, used = said.message.source, said.usage
+        usage = used and Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
+        text, reasoning = "\n".join(texts), "\n".join(thoughts)
+        return Reply(text, reasoning, tuple(calls), time, _named(source.model), _named(source.provider), usage or None)
+
+    def _content(self, message: Message) -> tuple[str, tuple[Image, ...]]:
+        texts, images = [], []
+        for block in message.content:
+            if block.type == "text":
+                texts.append(block.text)
+            elif not block.attachment:
+                self._losses["unknown-block"] += 1
+            elif media_type := attachments.image_type(block):
+                images += self._image(attachments.Reference(block.type == "image", block.attachment), media_type)
+            else:
+                self._losses["attached-file"] += 1
+                texts.append(f"[attached file: {block.attachment.name}]")
+        return "\n".join(texts), tuple(images)
+
+    def _image(self, reference: attachments.Reference, media_type: str) -> list[Image]:
+        if self._log.is_strict:
+            reference.verify(reference.path(self._home))
+        try:
+            return [Image(reference.path(self._home).read_bytes(), media_type)]
+        except OSError:
+            self._losses["unreadable-image"] += 1
+            return []
+
+
+def _named(value: object) -> str:
+    return value if isinstance(value, str) and value != UNKNOWN_MODEL else ""
+
+
+def _foreign_origin(id: str) -> Origin | None:
+    if match := _SHUTTLE_ID.fullmatch(id):
+        return Origin(Ref(match[1], match[2]), ours=False)
+    if match := _CHAT_IMPORT_ID.fullmatch(id):
+        return Origin(Ref("", match[1] or match[2]), ours=False)
+    return None

@@ -1,0 +1,241 @@
+"""The DSH store. `root` is its sessions folder; attachments, caches and the registry lie beside that."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Losses, Ref
+from dshd.errors import DshdError
+from dshd.formats import fields
+from dshd.formats.dsh import attachments, engine, layout
+from dshd.formats.dsh.carry import Carried, moved_header
+from dshd.formats.dsh.events import IMPORT_MARK, Header
+from dshd.formats.dsh.log import Log, is_in_place
+from dshd.formats.dsh.reader import Reader
+from dshd.formats.dsh.registry import Registry
+from dshd.formats.dsh.settings import Settings
+from dshd.formats.dsh.staging import create_log, stage_title
+from dshd.formats.dsh.writer import Turns
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, Store, Written, derived_hex
+from dshd.plan import Listing, Message, Put, Step
+from dshd.system import fs
+
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+_CLOCK_SLACK_MS = 2000  # FAT keeps times to two seconds.
+
+
+class DshStore(Store):
+    tool = "dsh"
+    program = engine.PROGRAM
+    holds = frozenset({"reasoning", "prompt-images", "result-images", "errors"})
+
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        self.caller = caller
+        self.root = root or caller.folder("DSH_HOME", default="~/.dsh") / "sessions"
+        if root and (root / "sessions").is_dir():  # The home was named.
+            self.root = root / "sessions"
+        self.home = self.root.parent
+        self.settings = Settings(self.home)
+
+    # Reading
+
+    def scan(self) -> Iterator[Found]:
+        is_empty = True
+        for found in self._logs():
+            is_empty = False
+            yield found
+        if is_empty:
+            self._refuse_database()
+
+    def _logs(self) -> Iterator[Found]:
+        if self.root.is_file():
+            if self.root.suffix not in _DATABASES:
+                yield Found.at(layout.id_of(self.root.parent.name), self.root)
+            return
+        is_project = self.root.name.startswith("--") and self.root.name.endswith("--")
+        for project in [self.root] if is_project else [entry.path for entry in layout.subfolders(self.root)]:
+            for folder in layout.subfolders(project):
+                try:
+                    if names := layout.newest_logs(os.listdir(folder.path)):
+                        yield Found.at(layout.id_of(folder.name), folder.path + os.sep + max(names))
+                except FileNotFoundError:
+                    continue
+                except PermissionError:
+                    yield Found(layout.id_of(folder.name), folder.path + os.sep + layout.log_name(True), 0, 0)
+
+    def _refuse_database(self) -> None:
+        """Releases up to 0.1.1 could keep their sessions in SQLite."""
+        beside = (self.root.with_name(self.root.name + suffix) for suffix in _DATABASES)
+        for path in (self.root, *beside, *(self.root.iterdir() if self.root.is_dir() else ())):
+            if path.suffix in _DATABASES and path.is_file():
+                raise DshdError("dsh-sqlite-store", path=path)
+        if self.settings.uses_sqlite():
+            raise DshdError("dsh-sqlite-store", path=self.home)
+
+    def read(self, found: Found) -> Conversation:
+        return Reader(Log(found)).conversation()
+
+    def validate(self, staged: Found) -> Conversation:
+        return Reader(self.open_staged(staged)).conversation()
+
+    def open_staged(self, staged: Found) -> Log:
+        """Refuses a log that, once published, would keep the engine from listing it or any other."""
+        log = Log(staged, is_strict=True)
+        is_sound = os.path.basename(staged.path) == layout.log_name(self.is_compressed)
+        if not (is_sound and is_in_place(staged, log.header) and os.path.isabs(log.header.cwd or "")):
+            raise DshdError("dsh-location-mismatch")
+        return log
+
+    def is_open(self, found: Found, cwd: str) -> bool:
+        return engine.is_locked(Path(found.path).parent)
+
+    # Writing
+
+    @cached_property
+    def is_compressed(self) -> bool:
+        """The engine refuses a store that holds both forms."""
+        found = next(self._logs(), None)
+        return found.path.endswith(".zstd") if found else self.settings.compresses()
+
+    def check_writable(self) -> list[Message]:
+        logs = list(self.scan())
+        if self.settings.uses_sqlite():
+            raise DshdError("dsh-sqlite-store", path=self.home)
+        newest = max((layout.generation(os.path.basename(found.path)) for found in logs), default=0)
+        if newest > layout.VERSION:
+            raise DshdError("unknown-store-version", tool="DSH", found=f"v{newest}")
+        return [Message("dsh-upload", {"path": str(self.settings.patch)})] if self.settings.uploads_logs() else []
+
+    def copy_id(self, source: Ref, serial: int) -> str:
+        plain = _shuttle_segment(source.id)
+        # An id with a dot gets no title in the list, and ids that lost characters could collide.
+        if serial or plain != source.id or "." in plain:
+            plain = f"{plain.replace('.', '-')}-{derived_hex(source.id, serial)[:8]}"
+        return f"shuttle-{source.tool}-{plain}"
+
+    def foreign_copies(self, source: Ref) -> list[str]:
+        shuttles = f"shuttle-{source.tool}-{_shuttle_segment(source.id)}"
+        return [id for id in (shuttles, f"import-{source.id}") if id != self.copy_id(source, 0)]
+
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        head, base = draft.head, draft.base and Log(draft.base, is_strict=True)
+        cwd = (draft.replaces and Log(draft.replaces).header.cwd) or head.cwd
+        if base:
+            is_from_elsewhere = not Path(base.found.path).resolve().is_relative_to(self.root.resolve())
+            settings = self.settings if is_from_elsewhere else None
+            header = moved_header(base.header, head.id, cwd, settings)
+        else:
+            created = max(head.created, 0)
+            header = Header(
+                version=layout.VERSION, id=head.id, created_at=created, cwd=cwd, is_seeded=False, delegation_depth=0
+            )
+        path = self.log_path(header)
+        carried = Carried(base.header if base else header)
+        shared: list[Put] = []
+        with create_log(stage, path, header) as log:
+            if base:
+                for _ in carried.copy(base.events(losses), log):
+                    pass
+                if settings:
+                    carried.disarm(log, settings, losses)
+                origin = layout.home_of(base.found.path)
+                # The model gets only a file's path, so a missing file stops no turn; a missing image does.
+                needed = (each for each in carried.attachments if each.is_image or each.path(origin).exists())
+                shared = [reference.copy(reference.path(origin), stage) for reference in needed]
+            turns = Turns(log, carried.rules, stage, losses)
+            for entry in draft.entries:
+                turns.add(entry)
+            turns.finish()
+            log.time = head.updated or log.time
+            if head.origin:
+                log.mark(IMPORT_MARK, origin=fields.mark_of(head.origin))
+            if head.title and head.title != carried.title:
+                log.add("session/title", {"title": head.title, "messageSeqs": [], "source": {"kind": "user"}})
+        title = head.title or carried.title
+        steps: list[Step] = [*({step.target: step for step in shared} | turns.images).values()]
+        steps += [self.publish_log(stage, path, draft.replaces)]
+        steps += stage_title(stage, header, title, log.time, carried.rules.inherited)
+        staged = None if stage.is_preview else Found.at(head.id, stage.path(path))
+        listing = None if header.origin else Listing(head.id, cwd, title)
+        return Written(steps, staged, head.id, stage.put(path).digests[""], listing)
+
+    def log_path(self, header: Header) -> Path:
+        return layout.session_folder(self.root, header.cwd, header.id) / layout.log_name(self.is_compressed)
+
+    def publish_log(self, stage: Stage, path: Path, replaces: Found | None) -> Put:
+        """A new session comes as a whole folder. An old one keeps its folder, and with it the engine's lock."""
+        if not replaces:
+            return stage.put(path.parent)
+        if Path(replaces.path) != path:
+            raise DshdError("dsh-location-mismatch")
+        return replace(stage.put(path), replaces={"": fs.digest(path)})
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["dsh", "web"]  # It has no argument that opens one session.
+
+    # Publishing
+
+    def hold(self, target: Path) -> AbstractContextManager[object]:
+        folder = target.parent if layout.generation(target.name) >= 0 else target
+        return engine.session_lock(folder) if folder.parent.parent == self.root and folder.is_dir() else nullcontext()
+
+    def still_needed(self, shared: list[Path], since_ms: int) -> set[Path]:
+        needed: set[Path] = set()
+        for found in self._logs():
+            if found.modified_ns // 10**6 >= since_ms - _CLOCK_SLACK_MS:
+                try:
+                    for event in Log(found).glance(b'"attachment"'):
+                        needed.update(reference.path(self.home) for reference in attachments.references(event))
+                except (DshdError, OSError):
+                    return set(shared)
+        return needed.intersection(shared)
+
+    def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+        def add(registry: Registry) -> bool:
+            is_changed = registry.add(listings)
+            # The engine's first grouping would reset their order. It is needed only for sessions that are not ours.
+            if is_changed and not registry.exists:
+                members = registry.members()
+                registry.common["initialized"] = all(each.id in members or _is_child(each) for each in self._logs())
+            return is_changed
+
+        return self._edit_registry(add, listings, "dsh-restart-to-list")
+
+    def retract(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+        return self._edit_registry(lambda registry: registry.remove(listings), listings, "dsh-restart-to-forget")
+
+    def _edit_registry(
+        self, edit: Callable[[Registry], bool], listings: list[Listing], when_running: str
+    ) -> tuple[list[Listing], list[Message]]:
+        try:
+            registry = Registry(self.home / layout.REGISTRY)
+        except DshdError:
+            return listings, [Message("dsh-registry-left", {"path": str(self.home / layout.REGISTRY)})]
+        if not edit(registry):
+            return [], []
+        # A running engine has read the file once, and would write its own version over ours.
+        if engine.holds_registry(self.home):
+            return listings, [Message(when_running)]
+        if registry.is_stale():  # An engine wrote it and stopped just now.
+            return self._edit_registry(edit, listings, when_running)
+        registry.save()
+        return [], []
+
+
+def _is_child(found: Found) -> bool:
+    try:
+        return Log(found).header.origin is not None
+    except (DshdError, OSError):
+        return False
+
+
+def _shuttle_segment(id: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", unicodedata.normalize("NFKC", id)).strip("-")[:120] or "session"
