@@ -48,6 +48,11 @@ def test_a_copy_is_listed_shown_resumed_and_migrated(home, codex, store):
     assert b'"paginated"' in next(store.root.rglob(f"*{copy.id}*")).read_bytes()
     assert (head.title, head.origin) == ("Copy 标题", Origin(SOURCE))
     assert [(type(entry), entry.text) for entry in migrated] == [(type(entry), entry.text) for entry in entries]
+    assert_in_order(["the summary", *SENT, "again", "once more"], codex.resume(cwd, copy.id, "once more"))
+    with codex.server(cwd) as server:
+        fork = server.call("thread/fork", threadId=copy.id)["thread"]["id"]
+    head, forked, _ = read_all(store, fork)
+    assert (head.origin, texts(forked)) == (None, [*texts(entries), "once more", "Resumed."])
 
 
 def test_a_base_resumes_in_a_new_home_with_another_provider(home, new_home, codex, store):

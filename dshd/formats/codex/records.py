@@ -6,7 +6,8 @@ from msgspec import Raw, Struct, field
 
 from dshd.conversation import Usage
 
-ORIGINATOR = "dshd/"  # Our mark follows. `codex migrate-rollouts` keeps this field, and drops keys of our own.
+# Our mark follows this in the header's `cli_version`. `codex migrate-rollouts` would erase a key of our own.
+MARKED_VERSION = "0.0.0+dshd."
 # Codex takes a user message in this tag for injected context: it is not drawn, and begins no turn.
 NOTE_START, NOTE_END = '<codex_internal_context source="dshd">\n', "\n</codex_internal_context>"
 
@@ -32,11 +33,11 @@ class Meta(Struct, gc=False):
     timestamp: str = ""
     cwd: str = ""
     originator: str = ""
+    cli_version: str = ""
     source: Any = None
     model_provider: str | None = None
     history_mode: str | None = None
     history_base: HistoryBase | None = None
-    forked_from_id: str | None = None
     dshd: Extra | None = None
 
 

@@ -16,7 +16,7 @@ from dshd.errors import DshdError
 from dshd.formats import fields
 from dshd.formats.codex import home, writer
 from dshd.formats.codex.reader import Reader
-from dshd.formats.codex.records import ORIGINATOR
+from dshd.formats.codex.records import MARKED_VERSION
 from dshd.formats.codex.rollout import Rollout, read_meta
 from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, walk
@@ -161,8 +161,8 @@ def _head(rollout: Rollout) -> Head:
         origin = Origin(Ref("claude-code", original), ours=False)
     elif meta.originator == "dsh-shuttle":
         origin = Origin(Ref("dsh", found.id), ours=False)
-    elif meta.originator.startswith(ORIGINATOR) and meta.originator != ORIGINATOR and not meta.forked_from_id:
-        origin = fields.parse_mark(unquote(meta.originator.removeprefix(ORIGINATOR)))
+    elif meta.cli_version.startswith(MARKED_VERSION):
+        origin = fields.parse_mark(unquote(meta.cli_version.removeprefix(MARKED_VERSION)))
     title = home.titles(beside).get(found.id) or (meta.dshd.title if meta.dshd else "")
     hidden = "subagent" if isinstance(meta.source, dict) and "subagent" in meta.source else ""
     return Head(found.id, title, meta.cwd, fields.parse_time(meta.timestamp), rollout.updated(), origin, hidden)

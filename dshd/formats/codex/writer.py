@@ -9,7 +9,7 @@ from msgspec import Raw
 from dshd.conversation import Call, Compaction, Entry, Image, Losses, Note, Prompt, Reply, Result, Usage
 from dshd.formats import fields
 from dshd.formats.codex.messages import looks_injected, parts_of, text_and_images, user_entries
-from dshd.formats.codex.records import NOTE_END, NOTE_START, ORIGINATOR, EventLine, Extra, Item, ItemLine
+from dshd.formats.codex.records import MARKED_VERSION, NOTE_END, NOTE_START, EventLine, Extra, Item, ItemLine
 from dshd.formats.codex.rollout import Rollout, parse
 from dshd.formats.store import Draft
 from dshd.system import jsonio
@@ -31,8 +31,8 @@ def write(draft: Draft, base: Rollout | None, provider: str, file: BinaryIO) -> 
         "id": head.id,
         "timestamp": log.time,
         "cwd": head.cwd,
-        "originator": ORIGINATOR + quote(fields.mark_of(head.origin) if head.origin else "", safe=":"),
-        "cli_version": "0.0.0",
+        "originator": "",  # Any other would go to the provider with each request, in place of the client's own.
+        "cli_version": MARKED_VERSION + quote(fields.mark_of(head.origin), safe=":") if head.origin else "0.0.0",
         "source": "cli",
         "model_provider": provider,
         "dshd": Extra(title=head.title),
@@ -138,7 +138,7 @@ class _Log:
 
     def copy(self, base: Rollout, cwd: str) -> None:
         """The base's live records. Those of another dialect get their events anew."""
-        needs_events = base.meta.history_mode == "paginated" or not base.meta.originator
+        needs_events = base.meta.history_mode == "paginated" or not base.meta.cli_version
         for line in base.lines(Losses()):
             line = line.decode(errors="replace").encode()
             record = parse(line, Losses())
