@@ -33,7 +33,7 @@ class _Compacted(Struct, rename="camel", gc=False):
     preserved_messages: _Kept | None = None
 
 
-class _Outline(Struct, rename="camel", gc=False):
+class Outline(Struct, rename="camel", gc=False):
     type: str = ""
     uuid: str | None = None
     parent_uuid: str | None = ""  # None at a root; "" when the key is absent.
@@ -69,7 +69,7 @@ class Tree:
         self._losses = losses
         self._awaited: dict[int, str] = {}  # Parents that had not come up yet.
         self._first_kept: dict[int, str] = {}  # For a summary, the first of the earlier nodes that follow it.
-        self._choice: tuple[_Outline, int] | None = None  # The last `last-prompt`, and how many nodes precede it.
+        self._choice: tuple[Outline, int] | None = None  # The last `last-prompt`, and how many nodes precede it.
         self.head = self._index(id, lines)
         for node, parent in self._awaited.items():
             if parent in self.numbers:
@@ -83,7 +83,7 @@ class Tree:
         cwd = created = updated = first_kept = ""
         origin = None
         for offset, line in lines:
-            if (record := jsonio.record(line, _Outline, losses)) is None:
+            if (record := jsonio.record(line, Outline, losses)) is None:
                 continue
             if record.type not in _NODE_TYPES:
                 if record.type in titles:
@@ -123,7 +123,7 @@ class Tree:
         title = next(filter(None, titles.values()), "")
         return Head(id, title, cwd, fields.parse_time(created), fields.parse_time(updated), origin)
 
-    def _add(self, record: _Outline, offset: int, size: int, kind: int) -> int:
+    def _add(self, record: Outline, offset: int, size: int, kind: int) -> int:
         count = len(self.numbers)
         node = self.numbers.setdefault(record.uuid or f"00000000-0000-4000-8000-{offset:012x}", count)
         named = (record.logical_parent_uuid or "") if record.subtype == "compact_boundary" else record.parent_uuid
@@ -196,7 +196,7 @@ class Tree:
         return path
 
 
-def _kind_of(record: _Outline, line: bytes) -> int:
+def _kind_of(record: Outline, line: bytes) -> int:
     if record.type == "assistant":
         return REPLY
     if record.type == "user":

@@ -12,6 +12,7 @@ from dshd.conversation import Call, Compaction, Entry, Head, Image, Losses, Note
 from dshd.formats import fields
 from dshd.formats.claude import reader
 from dshd.formats.claude.records import MARK_RECORD, Extra, Node, saved_output, side_folder
+from dshd.formats.claude.tree import Outline
 from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, derived_uuid, walk
 from dshd.system import jsonio
@@ -63,9 +64,9 @@ def _copy_records(base: Found, head: Head, target: Path, out: BinaryIO) -> str |
     with open(base.path, "rb", reader.BUFFER_BYTES) as file:
         for offset, line in jsonio.lines(file, base.size):
             try:
+                kind = jsonio.decode(line, Outline).type
                 raw = jsonio.decode(line.decode(errors="replace").encode(), dict[str, Raw])
-                kind = jsonio.decode(raw["type"], str)
-            except (ValueError, KeyError):
+            except ValueError:
                 continue
             if kind in _NOT_COPIED:
                 continue

@@ -47,7 +47,7 @@ def write(draft: Draft, base: Rollout | None, provider: str, file: BinaryIO) -> 
 
 
 def _native_header(base: Rollout) -> Record:
-    with suppress(ValueError, KeyError):
+    with suppress(ValueError, KeyError, TypeError):
         payload = jsonio.decode(base.first_line(), dict[str, Any])["payload"]
         return {key: payload[key] for key in _KEPT_HEADER_KEYS if key in payload}
     return {}
@@ -155,7 +155,8 @@ class _Log:
             native.pop("ordinal", None)
             if native.get("type") == "turn_context":
                 payload["cwd"] = cwd
-            self.time = native.get("timestamp") or self.time
+            if isinstance(record, ItemLine | EventLine) and record.timestamp:
+                self.time = record.timestamp
             self.file.write(jsonio.encode_line({"timestamp": self.time, **native}))
             if needs_events and isinstance(record, ItemLine):
                 if not (record.metadata and record.metadata.compaction_output):
