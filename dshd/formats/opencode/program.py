@@ -1,0 +1,133 @@
+"""Changing OpenCode's store, which only its own program may do."""
+
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from itertools import zip_longest
+from pathlib import Path
+from typing import IO
+
+from dshd.config.caller import Caller
+from dshd.errors import DshdError
+from dshd.formats.opencode import database, reader
+from dshd.formats.store import Found
+from dshd.plan import Handover
+from dshd.system import fs
+
+_DEADLINE_SECONDS = 120
+_BYTES_A_SECOND = 1 << 18  # Far below what a phone imports.
+# Neither the user's plugins nor the network have a part in this.
+_QUIET = {"OPENCODE_PURE": "1"} | {
+    f"OPENCODE_DISABLE_{name}": "1" for name in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+}
+
+
+def locate(caller: Caller) -> str:
+    if not (program := caller.program("opencode")):
+        raise DshdError("program-missing", program="opencode")
+    return program
+
+
+class Door:
+    """The way in and out for one session."""
+
+    def __init__(self, caller: Caller, database_path: Path, step: Handover, keep: Path) -> None:
+        self._caller, self._step, self._keep = caller, step, keep
+        self._stored = Found(step.id, str(database_path), 0, 0)
+
+    def hand_over(self) -> None:
+        step, present = self._step, self._revision()
+        # An import onto an id that exists reports success, and mixes the two sessions.
+        if present != step.replaces:
+            raise DshdError("opencode-session-changed", id=step.id)
+        if present:
+            self._save(self._keep, present)
+            self._delete()
+        try:
+            self._import(Path(step.staged), step.digest)
+        except DshdError:
+            with suppress(DshdError):  # The rollback tries again, and reports it.
+                if self._is_start_of(Path(step.staged)):
+                    self._delete()
+                self._restore()
+            raise
+
+    def take_back(self, quarantine: Path) -> bool:
+        step, present = self._step, self._revision()
+        if present and present != step.replaces:
+            if not (present == step.digest or self._is_start_of(Path(step.staged)) or self._is_start_of(self._keep)):
+                return False
+            if not quarantine.exists():
+                self._save(quarantine, present)
+            self._delete()
+        self._restore()
+        return True
+
+    def _revision(self) -> str | None:
+        is_there = os.path.exists(self._stored.path) and database.info(self._stored.path, self._step.id)
+        return reader.revision(self._stored) if is_there else None
+
+    def _is_start_of(self, file: Path) -> bool:
+        """Whether the stored session is what an import of `file` leaves when it stops halfway."""
+        if not (file.exists() and self._revision()):
+            return False
+        pairs = zip_longest(reader.fingerprints(self._stored), reader.fingerprints(self._file(file)))
+        return all(stored in (None, whole) for stored, whole in pairs)
+
+    def _file(self, path: Path) -> Found:
+        return Found.at(self._step.id, path)
+
+    def _restore(self) -> None:
+        if self._step.replaces and self._keep.exists() and not self._revision():
+            self._import(self._keep, self._step.replaces)
+
+    def _import(self, file: Path, revision: str) -> None:
+        with tempfile.TemporaryFile() as output:
+            self._run("import", str(file), output=output, size=file.stat().st_size)
+            output.seek(0)
+            # It exits 0 on a file that it cannot read, and drops rows whose ids are taken without a word.
+            if f"Imported session: {self._step.id}".encode() not in output.read() or self._revision() != revision:
+                raise DshdError("opencode-incomplete", command="import", id=self._step.id)
+
+    def _save(self, target: Path, revision: str) -> None:
+        draft = target.with_name(f"{target.name}.draft.json")
+        draft.unlink(missing_ok=True)
+        try:
+            with fs.create(draft) as output:  # Through a pipe, the export is cut short at random.
+                self._run("export", self._step.id, output=output, size=os.path.getsize(self._stored.path))
+            if reader.revision(self._file(draft)) != revision:
+                raise DshdError("opencode-incomplete", command="export", id=self._step.id)
+            fs.sync(draft)
+            os.replace(draft, target)
+            fs.sync(target.parent)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _delete(self) -> None:
+        self._run("session", "delete", self._step.id, size=os.path.getsize(self._stored.path))
+        if self._revision():
+            raise DshdError("opencode-incomplete", command="session delete", id=self._step.id)
+
+    def _run(self, *arguments: str, size: int, output: IO[bytes] | int = subprocess.DEVNULL) -> None:
+        """The folder that `import` runs in becomes the session's. Its error text can quote the conversation."""
+        cwd, command = self._step.cwd, arguments[0]
+        if not os.path.isdir(cwd):
+            if command == "import":
+                raise DshdError("opencode-folder-missing", cwd=cwd)
+            cwd = self._caller.home
+        deadline = _DEADLINE_SECONDS + size // _BYTES_A_SECOND
+        try:
+            status = subprocess.run(
+                [locate(self._caller), *arguments],
+                cwd=cwd,
+                env=self._caller.environment() | _QUIET | {"PWD": cwd},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.DEVNULL,
+                timeout=deadline,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            raise DshdError("opencode-timeout", command=command, seconds=deadline) from None
+        if status:
+            raise DshdError("opencode-failed", command=command, status=status)

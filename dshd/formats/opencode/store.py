@@ -1,0 +1,156 @@
+"""Where OpenCode's sessions are: its own data folder, or a folder of export files."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Losses, Ref
+from dshd.errors import DshdError
+from dshd.formats.opencode import database, files, program, reader
+from dshd.formats.opencode.records import Model
+from dshd.formats.opencode.writer import Writer
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, Store, Written, derived_hex, walk
+from dshd.plan import Handover, Message
+from dshd.system import fs, jsonio, running
+
+# Strings, which stay; then the comments and trailing commas that JSONC allows.
+_COMMENTS = re.compile(rb'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_TRAILING_COMMAS = re.compile(rb'("(?:[^"\\]|\\.)*")|,(?=\s*[}\]])')
+
+
+class _Settings(Struct):
+    model: str = ""
+    recent: list[Model] = []
+
+
+class OpenCodeStore(Store):
+    tool = "opencode"
+    program = r"(?i)(^|/)\.?opencode(-cli)?(\.exe)?$"
+    holds = frozenset({"reasoning", "prompt-images", "result-images", "errors"})
+
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        self.caller = caller
+        data = caller.folder("XDG_DATA_HOME", default="~/.local/share") / "opencode"
+        self.root = self.home = root or data
+        self._is_default = self.root == data
+        self._database = data / caller.env.get("OPENCODE_DB", "opencode.db")
+
+    def scan(self) -> Iterator[Found]:
+        if self.root.is_file():
+            yield from (
+                database.scan(str(self.root)) if database.is_database(str(self.root)) else [_export(str(self.root))]
+            )
+            return
+        own = self._database if self._is_default else self.root / "opencode.db"
+        trees = [self.root / "storage", *self.root.glob("project/*/storage")]
+        if not (self._is_default or own.exists() or any(map(Path.is_dir, trees))):
+            yield from _loose_files(self.root)
+            return
+        # A data folder's other JSON files hold keys, and are not opened.
+        stored = database.scan(str(own)) if own.exists() else []
+        yield from stored
+        migrated = {found.id for found in stored}
+        for tree in trees:
+            yield from (found for found in _loose_files(tree / "session", 1) if found.id not in migrated)
+
+    def read(self, found: Found) -> Conversation:
+        losses = Losses()
+        return Conversation(reader.head_of(found), reader.entries(found, losses), losses)
+
+    def revision(self, found: Found) -> str:
+        return reader.revision(found)
+
+    def is_open(self, found: Found, cwd: str) -> bool:
+        """Every running OpenCode has the database open, and any of them may show this session."""
+        return self._is_default and running.may_be_using(self.program, cwd, found.path)
+
+    def check_writable(self) -> list[Message]:
+        if not self._is_default:
+            return [Message("opencode-import-files", {"folder": str(self.root)})]
+        program.locate(self.caller)
+        return [] if self._model_for(self.caller.cwd) else [Message("opencode-no-model")]
+
+    def copy_id(self, source: Ref, serial: int) -> str:
+        return f"ses_{derived_hex(self.tool, source.tool, source.id, serial)[:26]}"
+
+    def foreign_copies(self, source: Ref) -> list[str]:
+        return [f"ses_{source.id}"] if source.tool == "dsh" else []
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["opencode", "--session", id]
+
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        head = draft.head
+        if self._is_default and not os.path.isdir(head.cwd):
+            raise DshdError("opencode-folder-missing", cwd=head.cwd)
+        target = self._file_for(draft)
+        with stage.create(target) as file:
+            Writer(draft, self._model_for(head.cwd), file).write()
+        staged = None if stage.is_preview else Found.at(head.id, stage.path(target))
+        revision = reader.revision(staged) if staged else ""
+        if self._is_default:
+            replaces = reader.revision(draft.replaces) if draft.replaces else None
+            step = Handover(str(stage.path(target)), head.id, head.cwd, revision, replaces)
+            return Written([step], staged, head.id, revision)
+        put = replace(stage.put(target), replaces={"": fs.digest(target)} if draft.replaces else None)
+        return Written([put], staged, str(target), revision)
+
+    def _file_for(self, draft: Draft) -> Path:
+        if draft.replaces and not self._is_default:
+            return Path(draft.replaces.path)
+        name = re.sub(r"[^A-Za-z0-9._-]+", "-", unicodedata.normalize("NFKC", draft.source.id)).strip("-")[:120]
+        plain = self.root / f"{name or 'session'}.opencode.json"  # Shuttle's name for it.
+        return self.root / f"{name}-{draft.head.id}.opencode.json" if plain.exists() else plain
+
+    def _model_for(self, cwd: str) -> Model | None:
+        """The model that the user goes on with. `opencode run` fails on a session that names one they lack."""
+        config = self.caller.folder("XDG_CONFIG_HOME", default="~/.config") / "opencode"
+        for folder in (Path(cwd, ".opencode"), Path(cwd), *Path(cwd).parents, config):
+            for name in ("opencode.jsonc", "opencode.json"):
+                provider, _, id = _settings(folder / name).model.partition("/")
+                if id and "{" not in provider + id:  # {env:NAME} is not ours to expand.
+                    return Model(provider, id)
+        return self._last_model
+
+    @cached_property
+    def _last_model(self) -> Model | None:
+        used = database.last_model(str(self._database)) if self._database.exists() else None
+        state = self.caller.folder("XDG_STATE_HOME", default="~/.local/state") / "opencode"
+        return used or next(iter(_settings(state / "model.json").recent), None)
+
+    def hand_over(self, step: Handover, keep: Path) -> None:
+        program.Door(self.caller, self._database, step, keep).hand_over()
+
+    def take_back(self, step: Handover, keep: Path, quarantine: Path) -> bool:
+        return program.Door(self.caller, self._database, step, keep).take_back(quarantine)
+
+
+def _settings(path: Path) -> _Settings:
+    with suppress(OSError, ValueError):
+        return jsonio.decode(_TRAILING_COMMAS.sub(rb"\1", _COMMENTS.sub(rb"\1", path.read_bytes())), _Settings)
+    return _Settings()
+
+
+def _loose_files(folder: Path, depth: int = 64) -> Iterator[Found]:
+    for entry in walk(folder, depth):
+        if entry.name.lower().endswith(".json"):
+            if files.in_tree(entry.path):
+                yield Found.at(entry.name.removesuffix(".json"), entry.path)
+            elif "storage" not in Path(entry.path).parts[-6:-3]:
+                yield _export(entry.path)
+
+
+def _export(path: str) -> Found:
+    info = None
+    with suppress(OSError, DshdError):
+        info = files.info(path)
+    return Found.at(str((info or {}).get("id") or Path(path).stem), path)

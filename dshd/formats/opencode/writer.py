@@ -1,0 +1,163 @@
+"""A draft as a file for `opencode import`, one message a line."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+from typing import BinaryIO
+
+from msgspec import Raw
+
+from dshd.conversation import Compaction, Entry, Image, Losses, Note, Prompt, Reply, Result, Usage
+from dshd.formats import fields
+from dshd.formats.opencode import reader
+from dshd.formats.opencode.records import UNKNOWN_MODEL, Json, Model
+from dshd.formats.store import Draft, Found, derived_hex
+from dshd.system import jsonio
+
+_VERSION = "1.19.5"
+_NEVER_SENT = {"name": "MessageAbortedError", "data": {"message": "Imported reasoning: shown, but not sent"}}
+
+
+class Writer:
+    def __init__(self, draft: Draft, model: Model | None, file: BinaryIO) -> None:
+        """`model` is the one that the user would go on with."""
+        self._draft, self._file = draft, file
+        self._model = model or Model(UNKNOWN_MODEL, UNKNOWN_MODEL)
+        # Message and part ids are keys across all sessions.
+        self._suffix = derived_hex(draft.head.id)[:14]
+        self._count = self._time = 0
+        self._asker = ""
+        self._separator = b""
+
+    def write(self) -> None:
+        head, model = self._draft.head, self._model
+        info: Json = {"id": head.id, "slug": f"imported-{self._suffix[:8]}", "projectID": "global"}
+        info |= {"directory": head.cwd, "title": head.title, "version": _VERSION}
+        info["time"] = {"created": head.created, "updated": head.updated}
+        if model.id != UNKNOWN_MODEL:
+            info["model"] = {"id": model.id, "providerID": model.provider}
+        if head.origin:
+            info["metadata"] = {"dshd": f"{head.id} {fields.mark_of(head.origin)}"}
+        self._file.write(b'{"info":%s,"messages":[\n' % jsonio.encode(info))
+        if self._draft.base:
+            self._copy(self._draft.base)
+        self._add_entries(self._draft.entries)
+        self._file.write(b"]}\n")
+
+    def _copy(self, base: Found) -> None:
+        """Undone messages stay behind, as OpenCode deletes them at the next prompt."""
+        with reader.open_session(base, Losses()) as session:
+            rows, cut = reader.live_rows(session)
+            renamed: dict[str, str] = {}
+            for row in rows:
+                if not (message := jsonio.record(session.load(row.id), Json, Losses())):
+                    continue
+                info = message["info"]
+                parts = [part for part in message.get("parts", ()) if isinstance(part, dict)]
+                parts = list(takewhile(lambda part: part.get("id", "") != cut, parts))
+                for holder, key in ((info, "parentID"), *((part, "tail_start_id") for part in parts)):
+                    if holder.get(key) in renamed:
+                        holder[key] = renamed[holder[key]]
+                info["time"] = info.get("time", {}) | {"created": self._clock(int(row.created))}
+                renamed[row.id] = self._add(info, parts)
+
+    def _add_entries(self, entries: Iterable[Entry]) -> None:
+        reply: Reply | None = None
+        results: list[Result] = []
+        for entry in entries:
+            match entry:
+                case Prompt():
+                    self._add_user(entry.time, _text(entry.text) + _files(entry.images))
+                case Note():
+                    note = {"type": "text", "text": entry.text, "synthetic": True, "metadata": {"dshd": "note"}}
+                    self._add_user(entry.time, [note])
+                case Compaction():
+                    self._add_user(entry.time, [{"type": "compaction", "auto": False}])
+                    summary = {"summary": True, "mode": "compaction", "agent": "compaction", "finish": "stop"}
+                    self._add(self._assistant(Reply(time=entry.time)) | summary, _text(entry.text))
+                case Reply():
+                    reply, results = entry, []
+                case Result():
+                    results.append(entry)
+            if reply and len(results) == len(reply.calls):  # A call and its result are one part.
+                self._add_reply(reply, results)
+                reply = None
+
+    def _add_user(self, time: int, parts: list[Json]) -> None:
+        self._add(
+            {"role": "user", "time": {"created": self._clock(time)}, "agent": "build", "model": self._model}, parts
+        )
+
+    def _add_reply(self, reply: Reply, results: list[Result]) -> None:
+        info, parts = self._assistant(reply), _text(reply.text)
+        if reply.reasoning:
+            thought = {"type": "reasoning", "text": reply.reasoning, "time": {"start": reply.time, "end": reply.time}}
+            if reply.model == self._model.id:
+                info["providerID"] = self._model.provider  # Only under both names does it go as reasoning.
+                parts.insert(0, thought)
+            else:
+                # Another model's reasoning would be sent as the start of the answer. OpenCode shows, and never
+                # sends, an aborted message that holds nothing else.
+                aside = info | {"error": _NEVER_SENT, "tokens": _tokens(Usage())}
+                self._add(aside, [thought | {"metadata": {"dshd": "reasoning"}}])
+        for call, result in zip(reply.calls, results, strict=True):
+            state: Json = {"input": Raw(call.arguments), "time": {"start": reply.time, "end": result.time}}
+            images = _files(result.images)
+            if result.is_error:
+                state |= {"status": "error", "error": result.text, "metadata": {"dshd": images} if images else {}}
+            else:
+                state |= {"status": "completed", "output": result.text, "title": "", "metadata": {}}
+                state |= {"attachments": images} if images else {}
+            parts.append({"type": "tool", "callID": call.id, "tool": call.name, "state": state})
+        self._add(info | {"finish": "tool-calls" if reply.calls else "stop"}, parts)
+
+    def _assistant(self, reply: Reply) -> Json:
+        time, cwd = self._clock(reply.time), self._draft.head.cwd
+        return {
+            "role": "assistant",
+            "time": {"created": time, "completed": time},
+            "parentID": self._asker,
+            "providerID": reply.provider or UNKNOWN_MODEL,
+            "modelID": reply.model or UNKNOWN_MODEL,
+            "mode": "build",
+            "agent": "build",
+            "path": {"cwd": cwd, "root": cwd},
+            "cost": 0,
+            "tokens": _tokens(reply.usage or Usage()),
+        }
+
+    def _clock(self, time: int) -> int:
+        """OpenCode orders messages by time, then by id."""
+        self._time = max(self._time, time)
+        return self._time
+
+    def _next_id(self, kind: str) -> str:
+        """Ascending, and before the ids that OpenCode makes from its clock."""
+        self._count += 1
+        return f"{kind}_{self._count:012x}{self._suffix}"
+
+    def _add(self, info: Json, parts: list[Json]) -> str:
+        id = self._next_id("msg")
+        owners = {"sessionID": self._draft.head.id, "messageID": id}
+        info.update(id=id, sessionID=self._draft.head.id)
+        for part in parts:
+            for holder in (part, *part.get("state", {}).get("attachments", ())):
+                holder.update(owners, id=self._next_id("prt"))
+        if info["role"] == "user":
+            self._asker = id
+        self._file.write(self._separator)
+        self._file.write(jsonio.encode_line({"info": info, "parts": parts}))
+        self._separator = b","
+        return id
+
+
+def _text(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text else []
+
+
+def _files(images: tuple[Image, ...]) -> list[Json]:
+    return [{"type": "file", "mime": image.media_type, "url": fields.url_of(image)} for image in images]
+
+
+def _tokens(used: Usage) -> Json:
+    cache = {"read": used.cache_read, "write": used.cache_write}
+    return {"input": used.input, "output": used.output, "reasoning": 0, "cache": cache}

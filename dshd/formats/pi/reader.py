@@ -1,0 +1,151 @@
+"""A session file as a conversation."""
+
+import re
+from collections.abc import Iterator
+
+from dshd.conversation import (
+    Call,
+    Compaction,
+    Conversation,
+    Entry,
+    Head,
+    Image,
+    Losses,
+    Note,
+    Origin,
+    Prompt,
+    Ref,
+    Reply,
+    Result,
+    Usage,
+)
+from dshd.formats import fields
+from dshd.formats.pi.records import UNKNOWN_MODEL, Content, Message, Record
+from dshd.formats.pi.tree import Tree
+from dshd.formats.store import Found
+from dshd.system import jsonio
+
+_BOOKKEEPING = {
+    *("session_info", "model_change", "thinking_level_change", "custom", "label", "usage"),
+    *("compaction", "context_edit"),  # These two take effect at another place in the history.
+}
+_BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:\n\n<summary>\n"
+_DSH_ID = re.compile(r"session-[0-9a-f-]{36}$|shuttle-")
+
+
+def read(found: Found) -> Conversation:
+    losses = Losses()
+    tree = Tree(found, losses)
+    header = tree.header
+    origin = fields.parse_mark(header.dshd) if header.dshd else None
+    if not origin and _DSH_ID.match(header.id):  # Shuttle's exports have no mark but the id.
+        origin = Origin(Ref("dsh", header.id), ours=False)
+    created, updated = fields.parse_time(header.timestamp), fields.parse_time(tree.updated)
+    head = Head(found.id, tree.title, header.cwd, created, updated, origin)
+    return Conversation(head, _entries(found, tree, losses), losses)
+
+
+def _entries(found: Found, tree: Tree, losses: Losses) -> Iterator[Entry]:
+    edits, compactions = tree.edits(), tree.compactions()
+    with open(found.path, "rb", buffering=1 << 16) as file:
+
+        def load(number: int) -> Record | None:
+            offset = tree.offsets[number]
+            file.seek(offset)
+            try:
+                # The index has counted broken characters only in the fields that it looked at.
+                return jsonio.decode(file.readline(found.size - offset), Record, losses)
+            except ValueError:
+                losses["unknown-record"] += 1
+                return None
+
+        for number in tree.live:
+            if number in compactions:
+                for summary in filter(None, map(load, compactions[number])):
+                    yield Compaction(summary.summary, fields.parse_time(summary.timestamp))
+            record = load(number)
+            if record is None or record.type in _BOOKKEEPING:
+                continue
+            if number in edits and (edit := load(edits[number])):
+                losses["context-edit"] += 1
+                if edit.replacement is None:
+                    continue
+                (record.message or record).content = edit.replacement.content
+            if entry := _entry(record, losses):
+                yield entry
+
+
+def _entry(record: Record, losses: Losses) -> Entry | None:
+    time, message = fields.parse_time(record.timestamp), record.message
+    match message.role if message else record.type, message:
+        case "assistant", Message() as message:
+            return _reply(message, time, losses)
+        case "toolResult", Message() as message:
+            return Result(message.tool_call_id, *_content(message.content, losses), message.is_error, time)
+        case "user", Message() as message:
+            return Prompt(*_content(message.content, losses), time)
+        case "custom" | "hookMessage" | "custom_message", _:
+            text, images = _content((message or record).content, losses)
+            if images:
+                losses["image"] += len(images)
+            return Note(text, time)
+        case "branch_summary", _:
+            return Note(f"{_BRANCH_SUMMARY}{record.summary}</summary>", time)
+        case "bashExecution", Message(exclude_from_context=False) as message:
+            return Note(_shell_text(message), time)
+        case "bashExecution", _:
+            losses["private-command"] += 1
+        case "system", _:
+            losses["injected-context"] += 1
+        case _:
+            losses["unknown-record"] += 1
+    return None
+
+
+def _content(content: Content, losses: Losses) -> tuple[str, tuple[Image, ...]]:
+    if isinstance(content, str):
+        return content, ()
+    texts: list[str] = []
+    images: tuple[Image, ...] = ()
+    for block in content or ():
+        if block.type == "text":
+            texts.append(block.text)
+        elif block.type == "image":
+            images += fields.image_from_base64(block.data, block.mime_type, losses)
+        else:
+            losses["unknown-block"] += 1
+    return "\n".join(texts), images
+
+
+def _reply(message: Message, time: int, losses: Losses) -> Reply | None:
+    if message.stop_reason in ("error", "aborted"):  # Pi does not send these.
+        losses["failed-reply"] += 1
+        return None
+    texts, thoughts, calls = [], [], []
+    if isinstance(message.content, str):
+        texts.append(message.content)
+    else:
+        for block in message.content or ():
+            if block.type == "text":
+                texts.append(block.text)
+            elif block.type == "toolCall":
+                calls.append(Call(block.id, block.name, str(block.arguments, "utf-8", "replace")))
+            elif block.type != "thinking":
+                losses["unknown-block"] += 1
+            elif block.redacted or not block.thinking:
+                losses["encrypted-reasoning"] += 1
+            else:
+                thoughts.append(block.thinking)
+    usage = None
+    if (used := message.usage) and (used.input or used.output or used.cache_read or used.cache_write):
+        usage = Usage(used.input or 0, used.output or 0, used.cache_read or 0, used.cache_write or 0)
+    model, provider = ("" if name == UNKNOWN_MODEL else name for name in (message.model, message.provider))
+    return Reply("\n\n".join(texts), "\n\n".join(thoughts), tuple(calls), time, model, provider, usage)
+
+
+def _shell_text(message: Message) -> str:
+    """A `!` command, in the words that Pi sends."""
+    text = f"Ran `{message.command}`\n" + (f"```\n{message.output}\n```" if message.output else "(no output)")
+    if message.cancelled:
+        return text + "\n\n(command cancelled)"
+    return text + (f"\n\nCommand exited with code {message.exit_code}" if message.exit_code else "")

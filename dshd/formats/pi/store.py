@@ -1,0 +1,111 @@
+"""Where Pi keeps its sessions."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Losses, Ref
+from dshd.errors import DshdError
+from dshd.formats import fields
+from dshd.formats.pi import reader, writer
+from dshd.formats.pi.records import VERSION
+from dshd.formats.pi.tree import read_header
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.system import fs, jsonio
+
+_NATIVE_NAME = re.compile(r"[\dT-]{23}Z_([0-9a-f-]{36})\.jsonl")
+
+
+class _Settings(Struct, rename="camel"):
+    session_dir: str | None = None
+
+
+class PiStore(Store):
+    tool = "pi"
+    program = r"(^|/)pi(\.exe|\.cmd)?$|/pi-coding-agent/"
+    holds = frozenset({"reasoning", "prompt-images", "result-images", "errors"})
+
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        self.caller = caller
+        self._agent = caller.folder("PI_CODING_AGENT_DIR", default="~/.pi/agent")
+        self._usual = self._agent / "sessions"
+        default = self._flat_folder(caller.cwd) or self._usual
+        self.root = root or default
+        self._is_default = self.root == default
+        self.home = self._agent if self.root == self._usual else self.root
+
+    def _flat_folder(self, cwd: str) -> Path | None:
+        """The folder that Pi, started in `cwd`, is set to keep all its sessions in."""
+        folder = self.caller.env.get("PI_CODING_AGENT_SESSION_DIR")
+        for path in (Path(cwd, ".pi", "settings.json"), self._agent / "settings.json"):
+            with suppress(OSError, ValueError):
+                folder = folder or jsonio.decode(path.read_bytes(), _Settings).session_dir
+        return replace(self.caller, cwd=cwd).path(folder) if folder else None
+
+    def scan(self) -> Iterator[Found]:
+        if self.root.is_file():
+            yield Found.at(_id_of(self.root.name, str(self.root)), self.root)
+            return
+        # Pi 0.30.0 left its sessions one level up.
+        for entries in (walk(self.root), walk(self._agent, 0) if self.root == self._usual else ()):
+            for entry in entries:
+                if entry.name.endswith(".jsonl"):
+                    with suppress(FileNotFoundError):
+                        yield Found.at(_id_of(entry.name, entry.path), entry.path, entry.stat())
+
+    def read(self, found: Found) -> Conversation:
+        return reader.read(found)
+
+    def foreign_copies(self, source: Ref) -> list[str]:
+        return [source.id] if source.tool == "dsh" else []
+
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        head = draft.head
+        if draft.base:
+            with open(draft.base.path, "rb") as base:
+                if (header := read_header(base)) and header.version > VERSION:
+                    raise DshdError("unknown-store-version", tool="Pi", found=header.version)
+        if draft.replaces:
+            target = Path(draft.replaces.path)
+        else:
+            target = (
+                self._folder_for(head.cwd) / f"{re.sub('[:.]', '-', fields.format_time(head.created))}_{head.id}.jsonl"
+            )
+        with stage.create(target) as file:
+            writer.write(draft, file)
+        stage.set_time(target, head.updated)  # `pi --continue` takes the newest file.
+        put = stage.put(target)
+        if draft.replaces:
+            put = replace(put, replaces={"": fs.digest(target)})
+        staged = None if stage.is_preview else Found.at(head.id, stage.path(target))
+        return Written([put], staged, str(target), put.digests[""])
+
+    def _folder_for(self, cwd: str) -> Path:
+        flat = self._flat_folder(cwd)
+        if flat == self.root:
+            return self.root
+        if self._is_default and (flat or self._usual) != self.root:
+            raise DshdError("pi-other-session-folder", cwd=cwd, folder=flat or self._usual)
+        name = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", os.path.realpath(cwd)))
+        if len(os.fsencode(name)) > 251:
+            raise DshdError("pi-long-folder", cwd=cwd)
+        return self.root / f"--{name}--"
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["pi", "--session", id]
+
+
+def _id_of(name: str, path: str) -> str:
+    if native := _NATIVE_NAME.fullmatch(name):
+        return native[1]
+    with suppress(OSError, DshdError), open(path, "rb") as file:
+        if header := read_header(file):
+            return header.id
+    return name.removesuffix(".jsonl")

@@ -1,0 +1,178 @@
+"""Where Reasonix keeps its sessions, of every generation."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dshd.config.caller import Caller
+from dshd.conversation import Conversation, Head, Losses, Ref
+from dshd.errors import DshdError
+from dshd.formats import fields
+from dshd.formats.reasonix import folders, legacy, reader, system_prompt
+from dshd.formats.reasonix.frames import CODEC, CONTENT_NAME, LOG_NAME, REVISION, SCHEMA
+from dshd.formats.reasonix.writer import Writer
+from dshd.formats.stage import Stage
+from dshd.formats.store import Draft, Found, Store, Written, derived_uuid, walk
+from dshd.plan import Step
+from dshd.system import fs, jsonio
+
+_STORE_FOLDERS = {"projects", "sessions", "sessions-v4", "desktop-sessions-v5"}
+_OTHER_FOLDERS = {"subagents", "stats", "archive", "legacy"}
+_SIDE_FILES = tuple(
+    f".{kind}.jsonl" for kind in ("events", "turns", "conflicts", "guardian", "wire", "adjudication", "execution")
+)
+_MIGRATED_ID_LENGTH = 24
+# `--resume` looks at a project's newest 100 sessions. This leaves room for a few more.
+_LOWEST_RANK = 90
+
+
+class ReasonixStore(Store):
+    tool = "reasonix"
+    program = r"(?i)(^|/)reasonix[\w-]*(\.exe|\.js)?$"
+    holds = frozenset({"reasoning", "prompt-images", "result-images", "errors"})
+
+    def __init__(self, caller: Caller, root: Path | None = None) -> None:
+        self.caller = caller
+        usual = "~/.reasonix"
+        if sys.platform == "win32":
+            usual = str(caller.folder("APPDATA", default="~/AppData/Roaming") / "reasonix")
+        self._settings = caller.folder("REASONIX_HOME", default=usual)
+        self.root = self.home = root or caller.folder("REASONIX_STATE_HOME", "REASONIX_HOME", default=usual)
+        self._recent: dict[Path, list[Found]] = {}
+        self._prompts: dict[str, str] = {}
+
+    def scan(self) -> Iterator[Found]:
+        if self.root.is_file():
+            is_v4 = self.root.name in (LOG_NAME, "manifest.json")
+            yield from _v4(str(self.root.parent)) if is_v4 else [_legacy(str(self.root))]
+            return
+        old: list[str] = []
+        migrated: list[Found] = []
+        for found in _visit(str(self.root), old):
+            yield found
+            if len(found.id) == _MIGRATED_ID_LENGTH:
+                migrated.append(found)
+        if not old:
+            return
+        # On resuming an old session, Reasonix copies it and leaves it: from 0.x into its project, and from there to v4.
+        sources = (reader.read_manifest(Path(found.path).with_name("manifest.json")).source for found in migrated)
+        superseded = {_tail(source.path) for source in sources if source}
+        in_projects = {os.path.basename(path) for path in old if "projects" in _tail(path)}
+        for path in old:
+            is_copied = "projects" not in _tail(path) and os.path.basename(path) in in_projects
+            if not (is_copied or _tail(path) in superseded):
+                with suppress(FileNotFoundError):
+                    yield _legacy(path)
+
+    def read(self, found: Found) -> Conversation:
+        return (reader.read if found.path.endswith(LOG_NAME) else legacy.read)(found)
+
+    def validate(self, staged: Found) -> Conversation:
+        conversation = self.read(staged)
+        if conversation.losses["damaged-line"]:  # Reasonix will not open a log with a wrong checksum.
+            raise DshdError("not-a-conversation", path=staged.path)
+        return conversation
+
+    def copy_id(self, source: Ref, serial: int) -> str:
+        return derived_uuid(self.tool, source.tool, source.id, serial).hex
+
+    def foreign_copies(self, source: Ref) -> list[str]:
+        return [source.id] if source.tool == "dsh" else []
+
+    def resume_command(self, id: str) -> list[str]:
+        return ["reasonix", "--resume", id]
+
+    def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
+        head = draft.head
+        sessions = self.root / "projects" / folders.slug(head.cwd) / "sessions-v4"
+        folder = Path(draft.replaces.path).parent if draft.replaces else sessions / head.id
+        sessions, log = folder.parent, folder / LOG_NAME
+        recent = self._newest_first(sessions)
+        with stage.create(log) as file:
+            writer = Writer(draft, file, stage, sessions / CONTENT_NAME)
+            writer.write(lambda: self._system_prompt(head, recent, stage.is_preview, losses))
+        # Reasonix sorts by this time. An old conversation keeps its place, unless that would put it out of reach.
+        floor = recent[_LOWEST_RANK - 1].modified_ns // 10**6 + 1 if len(recent) >= _LOWEST_RANK else 0
+        stage.set_time(log, max(head.updated, floor))
+        identity = {"codec": CODEC, "sessionId": head.id, "createdAt": fields.format_time(head.created)}
+        manifest = {"schemaVersion": SCHEMA, "storageRevision": REVISION, "contentRoot": f"../{CONTENT_NAME}"}
+        stage.write(folder / "manifest.json", jsonio.encode_line(manifest | identity | {"writerGeneration": 1}))
+        staged = None if stage.is_preview else Found.at(head.id, stage.path(log))
+        # Without this cache, the first picker shows "0 turns" and no title.
+        cache = sessions / ".query-cache" / head.id
+        row = {"version": 5, "sequence": writer.log.sequence, "title": head.title, "turns": writer.turns}
+        row |= {"preview": writer.preview, "logSize": writer.log.size, "logModTimeNs": staged and staged.modified_ns}
+        stage.write(cache / "catalog-metadata.json", jsonio.encode_line(identity | row))
+        own = stage.put(folder)
+        if draft.replaces:
+            present = (Path(entry.path) for entry in walk(folder))
+            own = replace(own, replaces={path.relative_to(folder).as_posix(): fs.digest(path) for path in present})
+        steps: list[Step] = [stage.put(path, "shared") for path in writer.shared]
+        steps += [own, stage.put(cache / "catalog-metadata.json", "cache")]
+        return Written(steps, staged, str(folder), own.digests[LOG_NAME])
+
+    def _newest_first(self, sessions: Path) -> list[Found]:
+        if sessions not in self._recent:
+            self._recent[sessions] = sorted(_visit(str(sessions), []), key=lambda found: -found.modified_ns)
+            for found in self._recent[sessions][:1]:
+                manifest = reader.read_manifest(Path(found.path).with_name("manifest.json"))
+                if (version := (manifest.schema_version, manifest.storage_revision)) > (SCHEMA, REVISION):
+                    del self._recent[sessions]
+                    raise DshdError("unknown-store-version", tool="Reasonix", found="{}.{}".format(*version))
+        return self._recent[sessions]
+
+    def _system_prompt(self, head: Head, recent: list[Found], is_preview: bool, losses: Losses) -> str:
+        if head.cwd not in self._prompts:
+            prompt = system_prompt.first_native(Path(found.path) for found in recent)
+            if not prompt and (program := self.caller.program("reasonix")):
+                if is_preview:
+                    return ""
+                prompt = system_prompt.ask_program(program, self.caller, self._settings, head.cwd)
+            self._prompts[head.cwd] = prompt
+        if not self._prompts[head.cwd]:
+            losses["reasonix-system-prompt"] += 1
+        return self._prompts[head.cwd] or system_prompt.STAND_IN
+
+
+def _visit(folder: str, old: list[str]) -> Iterator[Found]:
+    """Yields the v4 sessions under `folder`, and adds the paths of older ones to `old`."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.name.startswith(".") and not entry.is_symlink()]
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if any(entry.name == LOG_NAME for entry in entries):
+        yield from _v4(folder)
+        return
+    # A home holds much else, such as plugins and work trees.
+    for entry in [entry for entry in entries if entry.name in _STORE_FOLDERS] or entries:
+        if not entry.is_dir():
+            if entry.name.endswith(".jsonl") and not entry.name.endswith(_SIDE_FILES):
+                old.append(entry.path)
+        elif entry.name not in _OTHER_FOLDERS:
+            yield from _v4(entry.path) or _visit(entry.path, old)
+
+
+def _v4(folder: str) -> list[Found]:
+    try:
+        return [Found.at(os.path.basename(folder), folder + os.sep + LOG_NAME)]
+    except FileNotFoundError:
+        return []
+
+
+def _legacy(path: str) -> Found:
+    found = Found.at(os.path.basename(path).removesuffix(".jsonl"), path)
+    with suppress(FileNotFoundError):
+        log = os.stat(legacy.log_path(path))
+        return replace(found, size=found.size + log.st_size, modified_ns=max(found.modified_ns, log.st_mtime_ns))
+    return found
+
+
+def _tail(path: str) -> tuple[str, ...]:
+    """An old session's path within the home, which may have been moved since."""
+    parts = tuple(path.replace("\\", "/").split("/"))
+    return parts[-4:] if parts[-4:-3] == ("projects",) else parts[-2:]
