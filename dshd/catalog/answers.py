@@ -1,0 +1,56 @@
+"""A page of rows, for a list or a search."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from dshd.api.catalog import Row, Rows, Search, Selection
+from dshd.catalog.families import Families, Kinship, Selected
+from dshd.catalog.fulltext import FullText
+from dshd.catalog.heads import Session
+from dshd.config.tools import tool_named
+from dshd.formats.store import Found
+from dshd.plan import Message
+
+
+class View:
+    """A caller's stores at one moment."""
+
+    def __init__(self, stores: dict[str, dict[Found, Session]], kinship: Kinship, troubles: list[Message]) -> None:
+        self.stores, self.kinship, self.troubles = stores, kinship, troubles
+        sessions = [session for held in stores.values() for session in held.values()]
+        self.families = Families(sessions, kinship)
+        self._unread = [session.seen.found.path for session in sessions if session.trouble]
+
+    def select(self, request: Selection) -> Selected:
+        folder = str(request.caller.path(request.folder)) if request.folder else None
+        return self.families.select(tool_named(request.tool) if request.tool else None, folder)
+
+    def listing(self, request: Selection) -> Rows:
+        selected = self.select(request)
+        end = min(request.offset + (request.limit or len(selected)), len(selected))
+        rows = [self.families.row(family, copies[0]) for family, copies in selected[request.offset : end]]
+        return Rows(rows, len(selected), end if end < len(selected) else None, self._warnings([]))
+
+    def search(self, request: Search, selected: Selected, index: FullText) -> Rows:
+        is_here = self.families.is_in(request.caller.cwd)
+        selected = sorted(selected, key=lambda pair: not is_here(pair[0]))
+        end = request.offset + (request.limit or len(selected))
+        with index.finder(request.query) as finder:
+
+            def matches() -> Iterator[Row]:
+                for family, copies in selected:
+                    for session in copies:
+                        if snippet := finder.snippet(session.head.title, index.document(session)):
+                            row = self.families.row(family, copies[0])
+                            yield replace(row, snippet=snippet, found_in=self.families.short(session))
+                            break
+
+            rows = list(islice(matches(), end + 1))
+        total, following = (None, end) if len(rows) > end else (len(rows), None)
+        return Rows(rows[request.offset : end], total, following, self._warnings(index.unread(self.stores)))
+
+    def _warnings(self, unread: list[str]) -> list[Message]:
+        paths = sorted({*unread, *self._unread})
+        return self.troubles + ([Message("files-unread", {"count": len(paths), "path": paths[0]})] if paths else [])

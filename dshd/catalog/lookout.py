@@ -1,0 +1,73 @@
+"""A store's scan, repeated at a third of its cost.
+
+While no folder of a store has changed, it has the same files, and only their sizes and times need another look. That
+asks the file system itself, so unlike change notifications it is never late, also on a network or a phone.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from dshd.formats.store import Found, Store
+from dshd.plan import Message
+
+# A folder that changed this recently could change again and keep its time. FAT counts in steps of two seconds.
+_TICK_NS = 2_100_000_000
+
+Stamp = tuple[int, int, int] | None
+
+
+class Lookout:
+    def __init__(self) -> None:
+        self._folders: dict[str, Stamp] = {}  # As they were before the last scan; empty when that proves nothing.
+        self._found: list[Found] = []
+
+    def scan(self, store: Store) -> tuple[list[Found], Message | None]:
+        """What could be found, and why not more."""
+        with suppress(OSError):
+            if self._folders and all(_stamp(folder) == stamp for folder, stamp in self._folders.items()):
+                self._found = [*map(_again, self._found)]
+                return self._found, None
+        self._folders, self._found, folders = {}, [], {}
+        settled = time.time_ns() - _TICK_NS
+        with suppress(OSError):
+            folders = {
+                folder: _stamp(folder)
+                for top, depth in getattr(store, "territory", list)()
+                for folder in _folders(str(top), depth)
+            }
+        try:
+            self._found += store.scan()
+        except Exception as error:
+            return self._found, Message.of(error)
+        if all(max(stamp[1:]) < settled for stamp in folders.values() if stamp):
+            self._folders = folders
+        return self._found, None
+
+
+def _again(found: Found) -> Found:
+    status = os.stat(found.path)
+    if status.st_mtime_ns == found.modified_ns and status.st_size == found.size:
+        return found
+    if not found.size:
+        raise FileNotFoundError  # Its first line may give it another id.
+    return Found.at(found.id, found.path, status)
+
+
+def _stamp(folder: str) -> Stamp:
+    """An archiver can set the time of modification back, but not that of the last change."""
+    try:
+        status = os.stat(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _folders(top: str, depth: int) -> Iterator[str]:
+    yield top
+    if depth and os.path.isdir(top):
+        with os.scandir(top) as listing:
+            below = [entry.path for entry in listing if entry.is_dir(follow_symlinks=False)]
+        for folder in below:
+            yield from _folders(folder, depth - 1)

@@ -1,0 +1,107 @@
+"""`dshctl list`, `search` and `show`."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+from dshd.cli.parser import positive, tool
+from dshd.config.tools import this_caller
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from collections.abc import Callable
+
+    from dshd.cli.parser import Parser
+    from dshd.cli.shell import Json, Shell
+
+_PAGE_ROWS = 50
+_SPOOL_BYTES = 8 << 20
+
+
+def add_list(parser: Parser) -> None:
+    parser.add_argument("--tool", type=tool, metavar="TOOL", help="help.catalog.tool")
+    parser.add_argument("--all", action="store_true", help="help.list.all")
+    parser.add_argument("--limit", type=positive, metavar="N", help="help.list.limit")
+    parser.runs(_list)
+
+
+def add_search(parser: Parser) -> None:
+    parser.add_argument("words", nargs="+", metavar="WORDS", help="help.search.words")
+    parser.add_argument("--tool", type=tool, metavar="TOOL", help="help.catalog.tool")
+    parser.add_argument("--here", action="store_true", help="help.search.here")
+    parser.add_argument("--limit", type=positive, default=_PAGE_ROWS, metavar="N", help="help.search.limit")
+    parser.runs(_search)
+
+
+def add_show(parser: Parser) -> None:
+    parser.add_argument("ref", nargs="?", metavar="REF", help="help.show.ref")
+    parser.add_argument("--from", dest="tool", type=tool, metavar="TOOL", help="help.from")
+    parser.add_argument("--keep-secrets", action="store_true", help="help.keep-secrets")
+    parser.runs(_show)
+
+
+def _list(shell: Shell, arguments: Namespace) -> None:
+    limit = arguments.limit or (None if shell.json else _PAGE_ROWS)
+    params = {"tool": arguments.tool, "folder": None if arguments.all else ".", "limit": limit}
+    listing = _ask(shell, "catalog.list", params)
+    if shell.json:
+        print(json.dumps(listing, ensure_ascii=False))  # With an indent, it takes five times as long.
+    elif rows := listing["conversations"]:
+        from dshd.cli.rows import table
+
+        shell.print(table(shell, rows, with_folders=arguments.all))
+    else:
+        shell.warn(shell.say("list.none" if arguments.all else "list.none-here"))
+    if listing["next"] and not arguments.limit:
+        shell.warn(shell.say("list.more", shown=limit, total=listing["total"]))
+
+
+def _search(shell: Shell, arguments: Namespace) -> None:
+    where = {"tool": arguments.tool, "folder": "." if arguments.here else None}
+    found = _ask(shell, "catalog.search", {"query": " ".join(arguments.words), "limit": arguments.limit, **where})
+    if shell.json:
+        print(json.dumps(found, ensure_ascii=False))
+    elif rows := found["conversations"]:
+        from dshd.cli.rows import matches
+
+        shell.print(matches(shell, rows))
+    else:
+        shell.warn(shell.say("search.none"))
+    if found["next"]:
+        shell.warn(shell.say("search.more", shown=arguments.limit))
+
+
+def _show(shell: Shell, arguments: Namespace) -> None:
+    """All is fetched before any is printed: a pager may pause for longer than the daemon waits for a client."""
+    import shutil
+    import tempfile
+
+    from dshd.cli.markdown import JsonDocument, MarkdownDocument
+
+    params = {"ref": arguments.ref, "tool": arguments.tool, "keepSecrets": arguments.keep_secrets}
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", errors="replace", newline="") as spool:
+        document = (JsonDocument if shell.json else MarkdownDocument)(shell, spool)
+        document.add(_ask(shell, "catalog.stream", params, document.add))
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout)
+    if document.masked:
+        shell.warn(shell.say("show.masked", count=document.masked))
+
+
+def _ask(shell: Shell, method: str, params: Json, on_page: Callable[[Json], None] | None = None) -> Json:
+    from dshd.cli.jobs import _Bar
+
+    bar = _Bar(shell)
+    try:
+        answer = shell.call(
+            method,
+            {**params, "caller": this_caller()},
+            lambda event: on_page(event["page"]) if on_page and "page" in event else bar.update(event),
+        )
+    finally:
+        bar.close()
+    for warning in answer.get("warnings", ()):
+        shell.warn(f"dshctl: {shell.word('warning', warning)}")
+    return answer
