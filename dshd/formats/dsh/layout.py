@@ -10,6 +10,7 @@ VERSION = 4
 LOCK = "session.lock"
 REGISTRY = "storages/workspace.json"
 TRASH = ".sessions-trash"
+MAX_NAME_LENGTH = 250  # Of a session folder, so that its cache record has a legal name too.
 
 _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]{0,15}))?\.jsonl(?:\.zstd)?")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]+")

@@ -1,0 +1,1 @@
+"""DSHA backups in every form, verified and unpacked in one pass. See docs/formats/dsha.md."""

@@ -1,0 +1,69 @@
+"""Choosing a backup and its sessions at a terminal. A long list scrolls, and keeps what is ticked."""
+
+import os
+from collections import Counter
+from typing import Any
+
+import questionary
+
+from dshd.cli.layout import cut, harmless, wrap
+from dshd.cli.shell import Shell
+
+Json = dict[str, Any]
+
+_MARGIN = 7  # The pointer and the tick.
+_TITLE_COLUMNS = 40
+
+
+def pick_backup(shell: Shell, rows: list[tuple[str, str, str, str]]) -> str:
+    choices = [
+        questionary.Choice(_fitted(f"{date}  {size}  {os.path.basename(path)}  ({form})"), path)
+        for date, size, form, path in rows
+    ]
+    question = questionary.select(shell.say("migrate.pick-backup"), choices, instruction=shell.say("migrate.keys-one"))
+    return str(question.unsafe_ask())
+
+
+def pick_sessions(shell: Shell, items: list[Json]) -> list[str]:
+    """Subagents are not offered: they follow their parent, unless that is here already."""
+    planned = {item["sourceId"] for item in items if item["status"] == "planned"}
+    choices: list[questionary.Choice] = []
+    for item in items:
+        name = cut(item.get("title") or item["sourceId"], _TITLE_COLUMNS)
+        if item["status"] != "planned":
+            if item["status"] == "failed" or "parentId" not in item:
+                reason = shell.word("error", {"code": item["reason"], "facts": item.get("facts")})
+                lines = wrap(harmless(f"✗ {name}: {reason}"), _columns())
+                choices += map(questionary.Separator, lines)
+        elif item.get("parentId") not in planned:
+            old, new = item.get("preset") or "-", item["targetPreset"]
+            row = shell.say("migrate.row", title=name, events=item["facts"]["events"], old=old, new=new)
+            choices.append(questionary.Choice(_fitted(row), item["sourceId"], checked=True))
+    keys = shell.say("migrate.keys-many")
+    return list(questionary.checkbox(shell.say("migrate.pick-sessions"), choices, instruction=keys).unsafe_ask())
+
+
+def summary(shell: Shell, preview: Json, only: list[str]) -> str:
+    ids, items = set(only), []
+    for item in preview["items"]:  # Children follow their parent.
+        if item["status"] == "planned" and (item["sourceId"] in ids or item.get("parentId") in ids):
+            ids.add(item["sourceId"])
+            items.append(item)
+    losses = sum((Counter(item["losses"]) for item in items), Counter[str]())
+    folders = Counter(item["cwd"] for item in items)
+    return "\n".join(
+        [
+            *(shell.say("migrate.total", count=count, cwd=cwd) for cwd, count in folders.items()),
+            *(f"    {count} × {shell.say(f'loss.{kind}')}" for kind, count in losses.items()),
+            *(shell.say("report.warning", text=shell.word("warning", each)) for each in preview["warningCodes"]),
+            *(shell.word("notice", notice) for notice in preview["notices"]),
+        ]
+    )
+
+
+def _columns() -> int:
+    return max((os.get_terminal_size().columns or 80) - _MARGIN, 20)
+
+
+def _fitted(text: str) -> str:
+    return cut(" ".join(harmless(text).split("\n")), _columns())
