@@ -1,7 +1,69 @@
-"""The `[sync]` table."""
+"""The `[sync]` table. Names, defaults and ranges are those of the plugin dsh-memory-sync."""
 
-import msgspec
+import os
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+# These reach the command lines of git and ssh, where a leading dash would make an option.
+Word = Annotated[str, Meta(pattern=r"^(?!-)[^\s\x00]+\Z")]
+OptionalWord = Annotated[str, Meta(pattern=r"^(?!-)[^\s\x00]*\Z")]
+Text = Annotated[str, Meta(pattern=r"\S")]
+UpToADay = Annotated[int, Meta(ge=0, le=86_400)]
+Timeout = Annotated[int, Meta(ge=5_000, le=600_000)]
 
 
-class SyncSettings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class SyncSettings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    repo_path: str = ""
+    state_dir: str = ""
+    status_file: str = ""
+    remote: Word = "cloud"
+    branch: Word = "main"
     enabled: bool = True
+    run_on_startup: bool = True
+    startup_grace_sec: UpToADay = 300
+    mode: Literal["peer", "local"] = "peer"
+    peer_host: OptionalWord = ""
+    peer_user: OptionalWord = ""
+    peer_port: Annotated[int, Meta(ge=1, le=65_535)] = 22
+    peer_key_path: str = ""
+    peer_command: Text = "/usr/local/bin/dsh-mem-sync"
+    peer_env_name: Text = "cloud"
+    retry_delay_sec: Annotated[int, Meta(ge=0, le=3_600)] = 60
+    heal_interval_sec: UpToADay = 600
+    notify_on_failure: bool = True
+    commit_prefix: Text = "sync"
+    git_path: Text = "git"
+    local_timeout_ms: Timeout = 120_000
+    peer_timeout_ms: Timeout = 120_000
+    # The plugin has neither of these.
+    interval_sec: UpToADay = 0
+    max_file_bytes: Annotated[int, Meta(gt=0)] = 10 << 20
+
+    def __post_init__(self) -> None:
+        paths = {
+            "repoPath": self.repo_path,
+            "stateDir": self.state_dir,
+            "statusFile": self.status_file,
+            "peerKeyPath": self.peer_key_path,
+        }
+        for key, path in paths.items():
+            if path and not os.path.isabs(os.path.expanduser(path)):
+                raise ValueError(f"`{key}` must be an absolute path or start with `~`")
+
+    @property
+    def repo(self) -> str:
+        return _folder(self.repo_path, "memories")
+
+    @property
+    def state(self) -> str:
+        return _folder(self.state_dir, "memory-sync")
+
+    @property
+    def has_peer(self) -> bool:
+        return bool(self.peer_host and self.peer_user)
+
+
+def _folder(configured: str, name: str) -> str:
+    """A timed run has no caller, so the default follows the daemon's own DSH_HOME."""
+    return os.path.abspath(os.path.expanduser(configured or os.path.join(os.environ.get("DSH_HOME") or "~/.dsh", name)))

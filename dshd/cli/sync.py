@@ -1,0 +1,173 @@
+"""`dshctl sync`."""
+
+from __future__ import annotations
+
+import os
+
+from dshd.errors import EXIT_FAILED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from dshd.cli.parser import Parser
+    from dshd.cli.shell import Json, Shell
+
+_LISTED_FILES = 20
+
+
+def add_sync(parser: Parser) -> None:
+    parser.command("run", _run, help="help.sync.run")
+    parser.command("status", _status, help="help.sync.status")
+    setup = parser.command("setup", _setup, help="help.sync.setup")
+    setup.add_argument("host", nargs="?", metavar="USER@HOST", help="help.sync.host")
+    setup.add_argument("--apply", action="store_true", help="help.apply")
+    setup.add_argument("--key", metavar="FILE", help="help.sync.key")
+    setup.add_argument("--path", metavar="DIR", help="help.sync.path")
+    setup.add_argument("--peer-path", metavar="DIR", help="help.sync.peer-path")
+    setup.add_argument("--fingerprint", metavar="SHA256:…", help="help.sync.fingerprint")
+    parser.command("diff", _diff, help="help.sync.diff").add_argument("path", metavar="PATH", help="help.sync.file")
+    resolve = parser.command("resolve", _resolve, help="help.sync.resolve")
+    resolve.add_argument("path", metavar="PATH", help="help.sync.file")
+    resolve.add_argument("--keep", required=True, choices=("local", "other", "both"), help="help.sync.keep")
+    allow = parser.command("allow", _allow, help="help.sync.allow")
+    allow.add_argument("path", nargs="?", metavar="PATH", help="help.sync.allowed")
+    parser.command("log", _log, help="help.sync.log")
+
+
+def _request(**params: object) -> Json:
+    return {"agent": os.environ.get("SSH_AUTH_SOCK", ""), **params}
+
+
+def _path(typed: str) -> str:
+    """A name as `status` lists it stays as it is; one that starts from this folder is made absolute."""
+    from_here = typed.replace(os.sep, "/").startswith(("./", "../", "~/"))
+    return os.path.abspath(os.path.expanduser(typed)) if from_here else typed
+
+
+def _run(shell: Shell, _: Namespace) -> int:
+    run = shell.call("sync.run", _request())
+    return _report(shell, run, run)
+
+
+def _allow(shell: Shell, arguments: Namespace) -> int:
+    run = shell.call("sync.allow", _request(path=arguments.path and _path(arguments.path)))
+    return _report(shell, run, run)
+
+
+def _report(shell: Shell, result: Json, run: Json) -> int:
+    if run["failure"]:
+        result["error"] = {"code": run["failure"]["code"], "message": shell.word("error", run["failure"])}
+    shell.result(result, lambda: "\n".join([_outcome(shell, run), *_files(shell, run)]))
+    for message in _causes(shell, run):
+        shell.warn(f"dshctl: {message}")
+    return 0 if run["ok"] else EXIT_FAILED
+
+
+def _outcome(shell: Shell, run: Json) -> str:
+    if run["ok"]:
+        return shell.say("sync.done", head=run["head"] or "-")
+    failed = [shell.say(f"sync.phase.{index}") for index, phase in enumerate(run["phases"]) if not phase["ok"]]
+    return shell.say("sync.failed", phase=failed[0]) if failed else shell.say("sync.not-run")
+
+
+def _causes(shell: Shell, run: Json) -> list[str]:
+    failures = [phase.get("failure") for phase in run["phases"]] + [run["failure"]]
+    return list(dict.fromkeys(shell.word("error", failure) for failure in failures if failure))
+
+
+def _files(shell: Shell, record: Json) -> list[str]:
+    lines = []
+    for kind, files in (("conflict", record["conflicts"]), ("held", record["heldBack"])):
+        if files:
+            lines += ["", shell.say(f"sync.{kind}.heading", count=len(files))]
+            for file in files[:_LISTED_FILES]:
+                where = shell.say("sync.held.on-peer") if file.get("side") == "peer" else ""
+                reason = shell.say(f"sync.{kind}.{file['reason']}", copy=file.get("copy"))
+                lines.append(f"  {file['path']}{where}: {reason}")
+            if len(files) > _LISTED_FILES:
+                lines.append("  " + shell.say("sync.more", count=len(files) - _LISTED_FILES))
+            lines.append(shell.say(f"sync.{kind}.next"))
+    return lines
+
+
+def _status(shell: Shell, _: Namespace) -> None:
+    status = shell.call("sync.status")
+    for notice in status["notices"]:
+        notice["message"] = shell.word("notice", notice)
+    shell.result(status, lambda: "\n".join(_status_lines(shell, status)))
+
+
+def _status_lines(shell: Shell, status: Json) -> list[str]:
+    from datetime import datetime
+
+    from dshd.cli.layout import moment
+
+    notices = [notice["message"] for notice in status["notices"]]
+    repo, last, settings = status["repo"], status["lastRun"], status["settings"]
+    if not status["configured"] and "error" in repo:
+        return notices
+    lines = [shell.say("sync.status.folder", path=repo["path"])]
+    if "error" not in repo:
+        lines.append(shell.say("sync.status.branch", **repo) + shell.say("sync.status.dirty") * repo["dirty"])
+    if status["mode"] == "peer" and status["peerConfigured"]:
+        lines.append(shell.say("sync.status.peer", user=settings["peerUser"], host=settings["peerHost"]))
+    if last and last["at"]:
+        when = moment(int(datetime.fromisoformat(last["at"]).timestamp() * 1000))
+        lines.append(shell.say("sync.status.last", time=when, outcome=_outcome(shell, last)))
+    if status["running"]:
+        lines.append(shell.say("sync.status.running"))
+    elif status["nextRun"]:
+        lines.append(shell.say("sync.status.next", time=moment(status["nextRun"]["at"])))
+    lines.append(shell.say("sync.status.log", path=status["logFile"]))
+    causes = [shell.word("error", status["problem"])] if status["problem"] else _causes(shell, last) if last else []
+    return lines + _files(shell, status) + [f"\n{text}" for text in causes + notices]
+
+
+def _log(shell: Shell, _: Namespace) -> None:
+    log = shell.call("sync.log")
+    shell.result(log, lambda: "\n".join(log["lines"]))
+
+
+def _diff(shell: Shell, arguments: Namespace) -> None:
+    import difflib
+
+    sides = shell.call("sync.sides", {"path": _path(arguments.path)})
+
+    def lines(side: Json | None) -> list[str]:
+        if side and side["text"] is not None:
+            return [*side["text"].splitlines(), *["…"] * side["cut"]]
+        return [shell.say("sync.diff.binary", size=side["size"]) if side else shell.say("sync.diff.absent")]
+
+    changes = difflib.unified_diff(lines(sides["local"]), lines(sides["other"]), "local", "other", lineterm="")
+    shell.result(sides, lambda: "\n".join(changes))
+
+
+def _resolve(shell: Shell, arguments: Namespace) -> None:
+    status = shell.call("sync.resolve", {"path": _path(arguments.path), "keep": arguments.keep})
+    shell.result(status, lambda: "\n".join([shell.say("sync.resolved", path=arguments.path), *_files(shell, status)]))
+
+
+def _setup(shell: Shell, arguments: Namespace) -> int:
+    from dshd.config.tools import this_caller
+
+    params = _request(caller=this_caller(), host=arguments.host, key=arguments.key, fingerprint=arguments.fingerprint)
+    params |= {"repoPath": arguments.path, "peerPath": arguments.peer_path}
+    report = shell.call("sync.setup", {**params, "apply": arguments.apply})
+    _print_steps(shell, report)
+    if report["dryRun"] and shell.interactive and shell.confirm(shell.say("report.ask")):
+        report = shell.call("sync.setup", {**params, "apply": True, "fingerprint": report["fingerprint"]})
+        _print_steps(shell, report)
+    if report["run"]:
+        return _report(shell, report, report["run"])
+    shell.result(report, lambda: shell.say("sync.setup.preview"))
+    return 0
+
+
+def _print_steps(shell: Shell, report: Json) -> None:
+    for step in report["steps"]:
+        step["message"] = shell.word("notice", step)
+    if not shell.json:
+        shell.print(shell.say("sync.setup.planned" if report["dryRun"] else "sync.setup.applied"))
+        shell.print("\n".join(f"- {step['message']}" for step in report["steps"]))
+        shell.print("\n".join(f"    {key} = {value}" for key, value in report["settings"].items()))

@@ -1,0 +1,60 @@
+"""`dsh-mem-sync`: the peer's side of a memory sync. It needs no daemon. It starts on every sync, so imports little."""
+
+import os
+import signal
+import sys
+from _socket import gethostname
+from contextlib import suppress
+
+from dshd.errors import EXIT_CANCELLED, EXIT_FAILED, explain
+from dshd.sync.git import Git, printable
+from dshd.sync.remote import Remote
+from dshd.sync.replica import ALLOW_ALL, Replica
+
+_LOCK_WAIT_SECONDS = 60
+
+
+def main() -> int:
+    folder, remote, branch, allowed = _arguments(sys.argv[1:])
+    folder = folder or os.path.join(os.environ.get("DSH_HOME") or "~/.dsh", "memories")
+    allowed += filter(None, os.environ.get("DSH_SYNC_ALLOW", "").split("\n"))
+    name = os.environ.get("DSH_SYNC_NAME") or gethostname()
+    replica = Replica(Git(os.path.expanduser(folder)), branch, f"sync: {name}", set(allowed))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ends git and frees the lock.
+    try:
+        with replica.opened(_LOCK_WAIT_SECONDS):
+            replica.commit()
+            replica.exchange(Remote(replica.git, remote))
+    except KeyboardInterrupt:
+        return EXIT_CANCELLED
+    except Exception as error:
+        failure = explain(error)
+        print(_say(f"error.{failure.code}", **failure.facts), file=sys.stderr)
+        return EXIT_FAILED
+    finally:
+        # The machine that called us reads these lines. It may have gone by now.
+        lines = ["dshd", *(f"held {reason} {printable(path)}" for path, reason in replica.held.items())]
+        with suppress(OSError):
+            sys.stdout.buffer.write("".join(f"dsh-mem-sync: {line}\n" for line in lines).encode())
+            sys.stdout.flush()
+    return 0
+
+
+def _say(key: str, **facts: object) -> str:
+    from dshd.i18n import say, system_language
+
+    return say(system_language(), key, facts)
+
+
+def _arguments(words: list[str]) -> tuple[str, str, str, list[str]]:
+    if len(words) <= 1 and not "".join(words).startswith("-"):  # argparse would take longer than an idle run's git.
+        return "".join(words), "cloud", "main", []
+    import argparse
+
+    parser = argparse.ArgumentParser(prog="dsh-mem-sync", description=_say("peer.about"))
+    parser.add_argument("folder", nargs="?", default="", help=_say("peer.folder"))
+    parser.add_argument("--remote", default="cloud", help=_say("peer.remote"))
+    parser.add_argument("--branch", default="main", help=_say("peer.branch"))
+    parser.add_argument("--allow", action="append", nargs="?", const=ALLOW_ALL, metavar="PATH", help=_say("peer.allow"))
+    given = parser.parse_args(words)
+    return given.folder, given.remote, given.branch, given.allow or []

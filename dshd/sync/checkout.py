@@ -1,0 +1,187 @@
+"""Bringing a commit into a work tree that an agent may be writing to.
+
+Git's own checkout unlinks a file and then writes it, so a kill leaves it missing or cut short, and a line appended in
+between is lost. Here each file is prepared aside and swapped in by one rename. After a kill every file is whole, old or
+new; the next run commits that as a local change, which then agrees with the incoming one. So no journal is needed.
+"""
+
+import hashlib
+import os
+import stat
+import sys
+import unicodedata
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from dshd.errors import DshdError
+from dshd.sync.conflicts import copy_name
+from dshd.sync.git import FILE_MODES, SUBMODULE_MODE, Change, Git, nul_joined, parents
+from dshd.sync.text import merge_text
+from dshd.sync.worktree import STAGE
+from dshd.system import fs
+
+# Windows refuses to replace a file that anyone has open, so no write can be late there.
+_WATCHED_FILES = 0 if sys.platform == "win32" else 100
+
+Stamp = tuple[int, int, int, int]
+
+
+class InTheWay(Exception):
+    """A file holds something that no commit has."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Change]:
+    """Move the branch, the index and the files from `old` to `new`. Files that do not differ are not touched."""
+    root = Path(git.root)
+    changes = git.changes("diff-tree", old or git.empty_tree, new)
+    files = [c for c in changes if not all(entry.mode == SUBMODULE_MODE for entry in (c.old, c.new) if entry)]
+    arriving = [c.path for c in files if c.new and c.new.mode != SUBMODULE_MODE]
+    leaving = {c.path for c in files}.difference(arriving)
+    if git.config.get("core.ignorecase") == "true" and any(not change.old for change in files):
+        _refuse_twins(git, new)
+
+    # A rename needs one file system, and a separate git directory may be on another.
+    stage = Path(git.own("stage")) if (root / ".git").is_dir() else root / STAGE
+    fs.remove(stage)
+    try:
+        if arriving:
+            prefix = f"--prefix={stage.as_posix()}/"
+            git("checkout-index", prefix, "-z", "--stdin", stdin=nul_joined(arriving), env=git.scratch_index(new))
+            fs.sync_all(stage / path for path in arriving if not (stage / path).is_symlink())
+        # The stamps are taken before git looks, so an unchanged stamp means that its verdict still holds.
+        stamps = {change.path: _stamp(root / change.path) for change in files}
+        dirty = set(git.names("diff", "--name-only", "--no-renames", "-z", old or git.empty_tree, "--"))
+        for change in files:
+            if not change.old:
+                _check_free(git, change.path, stage, leaving)
+            elif change.path in dirty and stamps[change.path]:
+                _merge_held(git, change, stage, held)
+        with ExitStack() as stack:
+            _swap(root, stage, arriving, leaving, stamps, stack)
+            git.set_entries({change.path: change.new for change in changes})
+            git("update-ref", "-m", "sync", "HEAD", new, old)
+            if arriving:  # Otherwise every later `status` would read these files again.
+                git.attempt("update-index", "-q", "--refresh")
+    finally:
+        fs.remove(stage)
+    return changes
+
+
+def _stamp(path: Path) -> Stamp | None:
+    """None where there is no file."""
+    try:
+        found = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return None if stat.S_ISDIR(found.st_mode) else (found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode)
+
+
+def _refuse_twins(git: Git, commit: str) -> None:
+    seen: dict[str, str] = {}
+    for path in git.names("ls-tree", "-r", "-z", "--name-only", commit):
+        if (twin := seen.setdefault(_folded(path), path)) != path:
+            raise DshdError("sync-case-twins", path=path, twin=twin)
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _check_free(git: Git, path: str, stage: Path, leaving: set[str]) -> None:
+    """A new name must not cost an ignored or untracked file, nor lead through a link."""
+    root = Path(git.root)
+    for parent in reversed(list(parents(path))):
+        if _stamp(root / parent):
+            if parent in leaving:
+                return
+            raise InTheWay(parent)
+    target = root / path
+    if not _stamp(target):
+        occupants = [inner.relative_to(root).as_posix() for inner in target.rglob("*") if _stamp(inner)]
+    elif target.is_file() and (stage / path).is_file() and fs.digest(target) == fs.digest(stage / path):
+        return
+    elif git.config.get("core.ignorecase") == "true" and _folded(path) in map(_folded, leaving):
+        return  # The same file, in its old spelling.
+    else:
+        occupants = [path]
+    if blocking := set(occupants) - leaving:
+        raise InTheWay(min(blocking))
+
+
+def _merge_held(git: Git, change: Change, stage: Path, held: Collection[str]) -> None:
+    """A held-back edit is never committed, so it is carried over into the incoming version."""
+    if change.path in held and all(entry and entry.mode in FILE_MODES for entry in (change.old, change.new)):
+        ours, staged = Path(git.path(change.path)).read_bytes(), stage / change.path
+        (base,) = git.blobs([change.old.id])
+        if (merged := merge_text(git, change.path, ours, base, staged.read_bytes())) is not None:
+            fs.write_atomic(staged, merged)
+            return
+    raise InTheWay(change.path)
+
+
+def _swap(
+    root: Path, stage: Path, arriving: list[str], leaving: set[str], stamps: dict[str, Stamp | None], stack: ExitStack
+) -> None:
+    """Replace and remove the files. Those written most recently stay open until `stack` closes, for `_rescue`."""
+    recent = sorted(((stamp, path) for path, stamp in stamps.items() if stamp and stat.S_ISREG(stamp[3])), reverse=True)
+    watched: dict[str, tuple[BinaryIO, bytes]] = {}
+    for _, path in recent[:_WATCHED_FILES]:
+        with suppress(FileNotFoundError):
+            file = stack.enter_context(open(root / path, "rb", buffering=0))  # noqa: SIM115
+            watched[path] = file, hashlib.file_digest(file, "sha256").digest()
+    for path, stamp in stamps.items():
+        if _stamp(root / path) != stamp:
+            raise InTheWay(path)
+
+    folders: set[str] = set()
+    for path in [*leaving, *arriving]:
+        target, stamp = root / path, _stamp(root / path)
+        if stamp and stamp != stamps[path]:
+            raise InTheWay(path)
+        if path in leaving:
+            if stamp:
+                target.unlink()
+            for parent in parents(path):
+                fs.remove_if_empty(root / parent)
+        else:
+            _put(root, stage, path, stamp)
+            folders.update(parents(path), [""])
+        if stamp and path in watched:
+            stack.callback(_rescue, root, path, *watched[path])
+    fs.sync_all(root / folder for folder in folders)
+
+
+def _put(root: Path, stage: Path, path: str, replaced: Stamp | None) -> None:
+    staged, target = stage / path, root / path
+    if replaced:
+        mode = staged.lstat().st_mode
+        if stat.S_ISREG(mode) and stat.S_ISREG(replaced[3]) and not (mode ^ replaced[3]) & stat.S_IXUSR:
+            with suppress(OSError):  # Shared storage has no modes.
+                staged.chmod(stat.S_IMODE(replaced[3]))
+        os.replace(staged, target)
+        return
+    if link := next((parent for parent in parents(path) if (root / parent).is_symlink()), None):
+        raise InTheWay(link)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for folder, _, _ in os.walk(target, topdown=False):
+        fs.remove_if_empty(Path(folder))
+    try:
+        fs.rename_new(staged, target)
+    except FileExistsError:
+        raise InTheWay(path) from None
+
+
+def _rescue(root: Path, path: str, replaced: BinaryIO, digest: bytes) -> None:
+    """Keep what a writer, who opened the file just before the swap, has put into the replaced one."""
+    size = replaced.tell()
+    replaced.seek(0)
+    content = replaced.read()
+    if hashlib.sha256(content[:size]).digest() != digest:
+        fs.write_atomic(root / copy_name(path, hashlib.sha256(content).hexdigest()), content)
+    elif len(content) > size:
+        fs.append(root / path, content[size:])
