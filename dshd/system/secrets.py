@@ -7,6 +7,9 @@ from ahocorasick_rs import AhoCorasick, MatchKind
 
 _TOKEN = "[A-Za-z0-9_-]"
 _ALNUM = "[A-Za-z0-9]"
+# Between the lines of a private key: line numbers, escapes, headers, or the seam of two string literals in code.
+# It passes no other quote, so that a match stays inside one JSON string.
+_GAP = r"""(?:(?!-----)[^"']|["'][\s\\rnt+\d→]{1,80}+["']){0,160}"""
 
 # kind: (the prefixes that start such a key, the whole key)
 _SHAPES = {
@@ -27,18 +30,21 @@ _SHAPES = {
     "npm-token": (["npm_"], rf"npm_{_ALNUM}{{36}}(?!{_ALNUM})"),
     "pypi-token": (["pypi-AgE"], rf"pypi-AgE{_TOKEN}{{50,}}"),
     "huggingface-token": (["hf_"], rf"hf_{_ALNUM}{{34}}(?!{_ALNUM})"),
-    # The body may be cut short, carry line numbers, or sit in a JSON string. It never runs past a quote.
+    # The end may be cut off.
     "private-key": (
         ["-----BEGIN "],
         r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-        r"""(?:(?:(?!-----)[^"']){0,160}?[A-Za-z0-9+/]{40,}+={0,2}+)++"""
-        r"""(?:(?:(?!-----)[^"']){0,160}-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?""",
+        rf"(?:{_GAP}?[A-Za-z0-9+/]{{40,}}+={{0,2}}+)++"
+        rf"(?:{_GAP}-----END [A-Z0-9 ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----)?",
     ),
 }
 _BY_PREFIX = [(prefix, kind, re.compile(key)) for kind, (prefixes, key) in _SHAPES.items() for prefix in prefixes]
 # One regular expression over all text would cost more than the rest of a conversion.
 _PREFIXES = AhoCorasick([prefix for prefix, _, _ in _BY_PREFIX], matchkind=MatchKind.LeftmostFirst)
-_MIN_DISTINCT_CHARACTERS = 10  # Fewer is a placeholder, such as sk-xxxxxxxx.
+_MIN_DISTINCT_CHARACTERS = 8  # Fewer is a placeholder, such as sk-00000000.
+_PLACEHOLDER = re.compile(r"x{12}|X{12}|[-_](?:your|YOUR)[-_]")
+# These end in a letter or digit, but are no part of a word: an escape in JSON or a URL, and a terminal's colour.
+_ESCAPE = re.compile(r"(?:\\[a-z]|\\u[0-9a-fA-F]{4}|%[0-9A-F]{2}|\[[0-9;]*[mK])\Z")
 
 
 def find(text: str) -> Iterator[tuple[str, int, int]]:
@@ -48,15 +54,23 @@ def find(text: str) -> Iterator[tuple[str, int, int]]:
         _, kind, shape = _BY_PREFIX[index]
         if start < done or _inside_word(text, start) or not (match := shape.match(text, start)):
             continue
-        if len(set(match[0])) >= _MIN_DISTINCT_CHARACTERS:
-            done = match.end()
-            yield kind, match.start(match.lastgroup or 0), done
+        done, part = match.end(), match.lastgroup or 0
+        if kind == "private-key" or not _is_placeholder(match[part]):
+            yield kind, match.start(part), done
+
+
+def _is_placeholder(key: str) -> bool:
+    return len(set(key)) < _MIN_DISTINCT_CHARACTERS or bool(_PLACEHOLDER.search(key))
 
 
 def _inside_word(text: str, start: int) -> bool:
-    """In JSON text, the n of an escaped line break is no letter."""
     before = text[start - 1 : start]
-    return before.isascii() and before.isalnum() and text[start - 2 : start - 1] != "\\" and text[start] != "-"
+    return (
+        before.isascii()
+        and before.isalnum()
+        and text[start] != "-"
+        and not _ESCAPE.search(text, max(start - 16, 0), start)
+    )
 
 
 def mask(text: str) -> tuple[str, int]:
