@@ -1,6 +1,5 @@
 """Sessions in files: an export, or the tree of JSON objects that OpenCode kept before its database."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from dshd.formats.store import Found
 from dshd.system import jsonio
 
 _CHUNK_BYTES = 1 << 18
+# A byte order mark, and the banner that `opencode export` prints on standard error.
+_PREAMBLE = re.compile(r"(\xef\xbb\xbf)?(Exporting session: [^{]*)?")
 _SEPARATORS = re.compile(r"[ \t\r\n,:]*")
 _measure = json.JSONDecoder(strict=False, parse_int=str).raw_decode
 
@@ -24,7 +25,8 @@ class _Scanner:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._text = file, file.read(1 << 12).decode("latin-1")
-        self._base, self._at = 0, len(codecs.BOM_UTF8) * self._text.startswith(codecs.BOM_UTF8.decode("latin-1"))
+        preamble = _PREAMBLE.match(self._text)
+        self._base, self._at = 0, preamble.end() if preamble else 0
 
     def _read_more(self) -> None:
         self._base, self._text, self._at = self._base + self._at, self._text[self._at :], 0

@@ -194,11 +194,21 @@ def _assistant(info: MessageInfo, parts: list[Part], reasoning: str, losses: Los
         text = "\n\n".join(part.text for part in step if part.type == "text" and part.text)
         thought = reasoning or "\n\n".join(part.text for part in step if part.type == "reasoning" and part.text)
         tools = [(part, part.state) for part in step if part.state]
-        calls = tuple(Call(part.call_id, part.tool, str(state.input, "utf-8", "replace")) for part, state in tools)
+        calls = tuple(Call(part.call_id, part.tool, _compact(state.input)) for part, state in tools)
         yield Reply(text, thought, calls, time, model, provider, usage if step is steps[-1] else None)
         for part, state in tools:
+            if part.tool == "task":
+                losses["subagent-transcript"] += 1
             if state.status in ("completed", "error"):
                 yield _result(part.call_id, state, time, losses)
+
+
+def _compact(arguments: msgspec.Raw) -> str:
+    """An export is indented. The formatter refuses half an emoji, which decoding mends."""
+    try:
+        return msgspec.json.format(arguments, indent=-1).decode(errors="replace")
+    except ValueError:
+        return jsonio.encode(jsonio.decode(arguments, object)).decode()
 
 
 def _result(call_id: str, state: State, time: int, losses: Losses) -> Result:

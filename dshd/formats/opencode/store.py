@@ -52,7 +52,8 @@ class OpenCodeStore(Store):
             return
         own = self._database if self._is_default else self.root / "opencode.db"
         trees = [self.root / "storage", *self.root.glob("project/*/storage")]
-        if not (self._is_default or own.exists() or any(map(Path.is_dir, trees))):
+        trees = [tree for tree in (*trees, self.root) if tree.name == "storage" and (tree / "session").is_dir()]
+        if not (self._is_default or own.exists() or trees):
             yield from _loose_files(self.root)
             return
         # A data folder's other JSON files hold keys, and are not opened.
@@ -123,9 +124,11 @@ class OpenCodeStore(Store):
 
     @cached_property
     def _last_model(self) -> Model | None:
-        used = database.last_model(str(self._database)) if self._database.exists() else None
+        with suppress(DshdError):  # There may be no database yet.
+            if used := database.last_model(str(self._database)):
+                return used
         state = self.caller.folder("XDG_STATE_HOME", default="~/.local/state") / "opencode"
-        return used or next(iter(_settings(state / "model.json").recent), None)
+        return next(iter(_settings(state / "model.json").recent), None)
 
     def hand_over(self, step: Handover, keep: Path) -> None:
         program.Door(self.caller, self._database, step, keep).hand_over()
@@ -145,7 +148,7 @@ def _loose_files(folder: Path, depth: int = 64) -> Iterator[Found]:
         if entry.name.lower().endswith(".json"):
             if files.in_tree(entry.path):
                 yield Found.at(entry.name.removesuffix(".json"), entry.path)
-            elif "storage" not in Path(entry.path).parts[-6:-3]:
+            elif not entry.name.startswith(("msg_", "prt_")):
                 yield _export(entry.path)
 
 

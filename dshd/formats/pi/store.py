@@ -18,6 +18,7 @@ from dshd.formats.pi.records import VERSION
 from dshd.formats.pi.tree import read_header
 from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.plan import Message
 from dshd.system import fs, jsonio
 
 _NATIVE_NAME = re.compile(r"[\dT-]{23}Z_([0-9a-f-]{36})\.jsonl")
@@ -63,15 +64,19 @@ class PiStore(Store):
     def read(self, found: Found) -> Conversation:
         return reader.read(found)
 
+    def check_writable(self) -> list[Message]:
+        if newest := max(self.scan(), key=lambda found: found.modified_ns, default=None):
+            with suppress(OSError):
+                _check_version(newest)
+        return []
+
     def foreign_copies(self, source: Ref) -> list[str]:
         return [source.id] if source.tool == "dsh" else []
 
     def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
         head = draft.head
         if draft.base:
-            with open(draft.base.path, "rb") as base:
-                if (header := read_header(base)) and header.version > VERSION:
-                    raise DshdError("unknown-store-version", tool="Pi", found=header.version)
+            _check_version(draft.base)
         if draft.replaces:
             target = Path(draft.replaces.path)
         else:
@@ -100,6 +105,12 @@ class PiStore(Store):
 
     def resume_command(self, id: str) -> list[str]:
         return ["pi", "--session", id]
+
+
+def _check_version(found: Found) -> None:
+    with open(found.path, "rb") as file:
+        if (header := read_header(file)) and header.version > VERSION:
+            raise DshdError("unknown-store-version", tool="Pi", found=header.version)
 
 
 def _id_of(name: str, path: str) -> str:

@@ -105,6 +105,8 @@ def entry_of(message: Message, time: int, model_ref: str, content: Path, losses:
         provider, model = model_ref.split("/", 1) if "/" in model_ref else ("", model_ref)
         return Reply(text, message.reasoning_content or "", calls, time, model, provider)
     elif message.role == "tool":
+        if text.startswith("Subagent reference: "):
+            losses["subagent-transcript"] += 1
         failed = message.tool_run_state not in ("", "completed")
         return Result(message.tool_call_id, text, _images(message, content, losses), failed, time)
     elif message.role != "user":
@@ -114,6 +116,8 @@ def entry_of(message: Message, time: int, model_ref: str, content: Path, losses:
     elif message.is_summary:
         return Compaction(summary_text(message), time)
     else:
+        if message.raw_content and message.raw_content != text:
+            losses["injected-context"] += 1
         return Prompt(message.raw_content or text, _images(message, content, losses), time)
     return None
 

@@ -1,6 +1,7 @@
 """Where Reasonix keeps its sessions, of every generation."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -98,7 +99,9 @@ class ReasonixStore(Store):
         # Reasonix sorts by this time. An old conversation keeps its place, unless that would put it out of reach.
         floor = recent[_LOWEST_RANK - 1].modified_ns // 10**6 + 1 if len(recent) >= _LOWEST_RANK else 0
         stage.set_time(log, max(head.updated, floor))
-        identity = {"codec": CODEC, "sessionId": head.id, "createdAt": fields.format_time(head.created)}
+        # The picker's cache counts only if it spells this time as Go does, without trailing zeros.
+        created = re.sub(r"\.?0*Z", "Z", fields.format_time(head.created))
+        identity = {"codec": CODEC, "sessionId": head.id, "createdAt": created}
         manifest = {"schemaVersion": SCHEMA, "storageRevision": REVISION, "contentRoot": f"../{CONTENT_NAME}"}
         stage.write(folder / "manifest.json", jsonio.encode_line(manifest | identity | {"writerGeneration": 1}))
         staged = None if stage.is_preview else Found.at(head.id, stage.path(log))
