@@ -12,7 +12,7 @@ from dshd.backup import limits, tar
 from dshd.backup.container import Container
 from dshd.backup.keep import Contents, Keeper
 from dshd.backup.legacy import read_legacy, suggests_backup
-from dshd.backup.stream import CHUNK_BYTES, CONTAINER, ENCRYPTED, GZIP, Stream, decrypted, gunzipped, read_ahead
+from dshd.backup.stream import CHUNK_BYTES, CONTAINER, ENCRYPTED, GZIP, Decryption, Stream, gunzipped, read_ahead
 from dshd.errors import DshdError
 from dshd.plan import Advance
 
@@ -117,6 +117,9 @@ def _require_file(member: tar.Member) -> None:
 
 
 def _read_container(stream: Stream, keeper: Keeper, password: str | None) -> Contents:
-    if stream.peek(len(ENCRYPTED)) == ENCRYPTED:
-        stream = Stream(decrypted(stream, password))
-    return Container(stream, keeper).read()
+    if stream.peek(len(ENCRYPTED)) != ENCRYPTED:
+        return Container(stream, keeper).read()
+    decryption = Decryption(stream, password)
+    contents = Container(Stream(decryption), keeper).read()
+    decryption.verify()
+    return contents

@@ -73,31 +73,38 @@ def read_ahead(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
             yield chunk
 
 
-def decrypted(stream: Stream, password: str | None) -> Iterator[bytes]:
-    """Nothing that this yields is authentic until it has ended without an error."""
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+class Decryption:
+    """Nothing that it yields is authentic until `verify` has passed."""
 
-    header = stream.take(_ENCRYPTION_HEADER.size)
-    _, version, iterations, suite, salt, nonce = _ENCRYPTION_HEADER.unpack(header)
-    if (version, suite) != (5, 1):
-        raise DshdError("backup-version", found=f"{version}.{suite}")
-    if iterations not in _ITERATIONS:
-        raise DshdError("backup-damaged", part="encryption header")
-    if not password:
-        raise DshdError("backup-password-needed")
-    key = hashlib.pbkdf2_hmac("sha256", password.encode(errors="replace"), salt, iterations)
-    cipher = Cipher(algorithms.AES(key), modes.GCM(nonce)).decryptor()
-    cipher.authenticate_additional_data(header)
-    if cipher.update(stream.take(len(CONTAINER))) != CONTAINER:
-        raise DshdError("backup-wrong-password")
-    yield CONTAINER
-    tail = b""
-    for piece in stream.rest():
-        data = tail + piece
-        tail = data[-_TAG_BYTES:]
-        yield cipher.update(memoryview(data)[:-_TAG_BYTES])
-    try:
-        cipher.finalize_with_tag(tail)
-    except (InvalidTag, ValueError):
-        raise DshdError("backup-damaged", part="authentication tag") from None
+    def __init__(self, stream: Stream, password: str | None) -> None:
+        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+        header = stream.take(_ENCRYPTION_HEADER.size)
+        _, version, iterations, suite, salt, nonce = _ENCRYPTION_HEADER.unpack(header)
+        if (version, suite) != (5, 1):
+            raise DshdError("backup-version", found=f"{version}.{suite}")
+        if iterations not in _ITERATIONS:
+            raise DshdError("backup-damaged", part="encryption header")
+        if not password:
+            raise DshdError("backup-password-needed")
+        key = hashlib.pbkdf2_hmac("sha256", password.encode(errors="replace"), salt, iterations)
+        self._stream, self._tail = stream, b""
+        self._cipher = Cipher(algorithms.AES(key), modes.GCM(nonce)).decryptor()
+        self._cipher.authenticate_additional_data(header)
+        if self._cipher.update(stream.take(len(CONTAINER))) != CONTAINER:
+            raise DshdError("backup-wrong-password")
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield CONTAINER
+        for piece in self._stream.rest():
+            data = self._tail + piece
+            self._tail = data[-_TAG_BYTES:]
+            yield self._cipher.update(memoryview(data)[:-_TAG_BYTES])
+
+    def verify(self) -> None:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            self._cipher.finalize_with_tag(self._tail)
+        except InvalidTag:
+            raise DshdError("backup-damaged", part="authentication tag") from None

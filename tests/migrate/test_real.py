@@ -1,0 +1,172 @@
+"""Migration as a user meets it: at a terminal, in an Android-like guest, and in the real engine."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import programs
+from tests.support.backups import PASSWORD, conversation, entries_of, pack, row, session
+from tests.support.clients import client, history
+from tests.support.clients.terminal import COLUMNS, Terminal
+from tests.support.home import SAMPLES, wait_for
+
+RICH = "session-eeac74e3-b701-4395-a12d-08ff542251c4"
+
+
+@contextlib.contextmanager
+def terminal(home, *words):
+    import fcntl
+    import termios
+
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (20, COLUMNS))
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    own_terminal = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
+    process = home.popen("dshctl", *words, env={"TERM": "xterm"}, **streams, **own_terminal)
+    try:
+        yield Terminal(process, ours, 20)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+def imported(home):
+    return {path.name for path in home.path.glob(".dsh/sessions/*/*")}
+
+
+def test_choosing_a_backup_and_its_sessions_at_a_terminal(home):
+    entries = [session(f"s{number:02}", conversation(f"topic {number}"), agentPreset="x") for number in range(40)]
+    entries += [session("a-broken", conversation("hi")[1:])]
+    entries += [session(f"of-{id}", conversation("hi"), origin="subagent", parentSession=id) for id in ("s00", "s01")]
+    (home.path / "Downloads").mkdir()
+    pack(entries, home.path / "Downloads/phone.dshbak", "encrypted")
+    with terminal(home, "migrate") as screen:
+        screen.showing("Which backup", "phone.dshbak")
+        screen.press("\r")
+        screen.showing("password")
+        screen.press(PASSWORD + "\r")
+        page = screen.showing("Which sessions", "topic 0  · 7 events · x → standard")
+        assert "topic 39" not in page and PASSWORD not in page
+        screen.press("a \x1b[A ")  # None; then the first, and the last on another page.
+        assert "a-broken: DSH would refuse this log" in screen.showing("● topic 39")
+        screen.press("\r")
+        assert "3 session(s)" in screen.showing("Apply this", "sends a session's whole log")
+        screen.press("y\r")
+        wait_for(lambda: "3 written" in screen.read())
+    assert imported(home) == {"s00", "of-s00", "s39"}
+
+
+def test_ctrl_c_in_the_picker_withdraws_the_preview(home):
+    with terminal(home, "migrate", SAMPLES / "dsha/v5.tar.gz") as screen:
+        screen.showing("Which sessions", "Rich session")
+        screen.press("\x03")
+        wait_for(lambda: screen.read() and screen.process.poll() is not None)
+        assert screen.process.returncode == 130
+    assert not imported(home) and not list(home.state.glob("jobs/*"))
+
+
+@pytest.mark.real
+def test_the_engine_lists_and_twice_resumes_every_generation(home):
+    dsh = client("dsh", home.path)
+    native = dsh.record(home.project)
+    queued = {"id": "q", "role": "user", "source": {"kind": "user"}, "content": [{"type": "text", "text": "wipe it"}]}
+    surprises = [
+        *conversation("hello"),
+        row("agent-preset/selected", {"agentPreset": "mine"}),
+        row("model/selection", {"provider": "absent", "model": "m"}),
+        row("working-directory/change", {"cwd": "/usr"}),
+        row("sandbox/mode", {"mode": "danger-full-access"}),
+        row("agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": [queued]}),
+    ]
+    entries = [entry for old in ("v0", "v3") for entry in entries_of(SAMPLES / "dsh" / old)[1:] if entry.kind == "FILE"]
+    entries += [*entries_of(SAMPLES / "dsh/v4"), session("surprises", surprises, agentPreset="mine")]
+    items = home.json("migrate", pack(entries, home.path / "backup"), "--apply")["items"]
+    tops = {item["sourceId"]: item for item in items if "parentId" not in item}
+    assert set(tops["surprises"]["losses"]) == {
+        "permissions-reset",
+        "queued-prompt",
+        "preset-mapped",
+        "provider-mapped",
+    }
+
+    rows = {row.id: row for row in dsh.listed()}
+    assert rows.pop(native).workspace.title == "project"
+    assert {id: (row.title, row.error) for id, row in rows.items()} == {
+        id: (it["title"], None) for id, it in tops.items()
+    }
+    assert {row.workspace.title[:11] for row in rows.values()} == {"DSHA import"}
+    last_words = {
+        RICH: "answer after compaction",
+        "surprises": "answer to hello",
+        **{id: "first question" for id in tops if re.match("session-(92fc|3614|f409|f268|71f7)", id)},
+    }
+    for round in ("first", "second"):
+        with dsh.engine() as engine:
+            for id in tops:
+                dsh.model.play(None)
+                engine.turn(id, f"{round} resume")
+                sent = str(history(dsh.model.requests[0]))
+                assert last_words.get(id, "compacted-summary") in sent and "first resume" in sent
+                assert "wipe it" not in sent and "workspace-write" in sent and tops[id]["cwd"] in sent
+    again = home.json("migrate", home.path / "backup", "--apply")["items"]
+    assert {item["reason"] for item in again if item["sourceId"] in tops} == {"session-continued-here"}
+
+
+@pytest.mark.real
+def test_an_import_while_the_engine_runs(home):
+    dsh, registry = client("dsh", home.path), home.path / ".dsh/storages/workspace.json"
+    dsh.add_workspace(home.project)
+    backup = home.path / "backup"
+    with dsh.engine() as engine:
+        report = home.json("migrate", pack([session("s", conversation("one"))], backup), "--apply")
+        assert "dsh-restart-to-list" in [notice["code"] for notice in report["notices"]]
+        assert engine.turn("s", "at once") == "Resumed."
+        native = engine.create(home.project)  # This makes the engine rewrite the registry.
+        newer = home.json("migrate", pack([session("s", conversation("one", "two"))], backup), "--apply")
+        assert newer["items"][0]["change"] == "diverged"
+        assert "DSHA" not in registry.read_text()
+    wait_for(lambda: newer["items"][0]["targetId"] in registry.read_text())
+    assert native in registry.read_text()
+    assert [(row.workspace.title[:11], row.error) for row in dsh.listed()] == [("DSHA import", None)] * 2
+
+
+@pytest.mark.real
+def test_in_a_guest_that_fakes_hard_links(home, tmp_path):
+    (tmp_path / "sdcard/Download/DSHA").mkdir(parents=True)
+    shutil.copy(SAMPLES / "dsha/v5.tar.gz", tmp_path / "sdcard/Download/DSHA/backup.tar.gz")
+    guest = [programs.require("proot"), "--link2symlink", "-b", f"{tmp_path}/sdcard:/sdcard"]
+    script = "dshctl migrate && dshctl migrate /sdcard/Download/DSHA/backup.tar.gz --apply; dshctl stop"
+    env = home.env | {"ANDROID_ROOT": "/system"}
+    run = subprocess.run([*guest, "sh", "-c", script], env=env, input="", capture_output=True, text=True, timeout=120)
+    assert "/sdcard/Download/DSHA/backup.tar.gz" in run.stdout, run.stderr
+    assert not [path for path in (home.path / ".dsh").rglob("*") if path.is_symlink()]
+    rows = client("dsh", home.path).listed()
+    assert [(row.workspace.title[:7], row.error) for row in rows] == [("DSHA 导入", None)] * 3
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_a_4_gib_backup_in_under_150_mb_and_no_second_copy(home, tmp_path):
+    import psutil
+
+    backup = pack(entries_of(SAMPLES / "dsh/v4", 4 << 30), tmp_path / "backup", level=1)
+    home.run("jobs", "list")
+    daemon, memory, disk = psutil.Process(home.json("status")["pid"]), 0, 0
+    command = home.popen("dshctl", "migrate", backup, "--apply", "--json")
+    while command.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError, subprocess.TimeoutExpired):
+            everyone = (psutil.Process(command.pid), daemon, *daemon.children())
+            memory = max(memory, sum(process.memory_info().rss for process in everyone))
+            disk = max(disk, sum(path.lstat().st_size for path in home.path.rglob("*")))
+            command.wait(0.05)
+    backup.unlink()
+    assert [item["status"] for item in json.load(command.stdout)["items"]] == ["written"] * 4
+    assert memory < 150e6 and disk < 10e6, (memory, disk)
+    print(f"peak memory {memory / 1e6:.0f} MB")
