@@ -77,7 +77,7 @@ async def running_app() -> AsyncIterator[App]:
             app = App(bus, journal, Runner(journal, bus, tasks), tasks)
             if set_aside:
                 app.standing["journal"] = Message("journal-set-aside", {"path": str(set_aside[0])})
-            app.handlers += [kind(app) for kind in _load_handlers()]
+            app.handlers += [kind(app) for kind in load_handlers()]
             await app.jobs.recover()
             for area in app.handlers:
                 app.dispatcher.routes |= {route.method.name: route for route in area.routes()}
@@ -109,7 +109,7 @@ async def _serve(on_demand: bool, announce_ready: Callable[[], None]) -> None:
     log.info("stopped")
 
 
-def _load_handlers() -> list[type[Handlers]]:
+def load_handlers() -> list[type[Handlers]]:
     """All of our code is imported now: after an upgrade, a later import would mix two versions."""
     formats.load_all()
     for module in pkgutil.iter_modules(handlers.__path__):

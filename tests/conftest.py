@@ -1,5 +1,9 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
+import dshd
 from tests.support import programs
 from tests.support.home import Home
 
@@ -23,3 +27,11 @@ def new_home(tmp_path):
 @pytest.fixture
 def home(new_home):
     return new_home("home")
+
+
+@pytest.fixture
+def newer_install(tmp_path):
+    """The environment in which dshctl is a later install of the same code."""
+    package = shutil.copytree(Path(dshd.__file__).parent, tmp_path / "newer" / "dshd")
+    (package / "__init__.py").touch()
+    return {"PYTHONPATH": str(package.parent)}

@@ -10,10 +10,12 @@ import traceback
 import anyio
 import msgspec
 
-from dshd.daemon import running_app
+from dshd.daemon import load_handlers, running_app
 from dshd.errors import DshdError
 from dshd.jobs.journal import Journal
 from dshd.system import fs
+
+load_handlers()  # Once, not in each of thousands of forks.
 
 KILLED = 9
 OPERATIONS = [(os, "mkdir"), (fs, "create"), (fs, "sync"), (fs, "rename_new"), (os, "replace"), (fs, "remove")]

@@ -127,7 +127,7 @@ def test_a_conversation_from_elsewhere_is_placed(home):
 
 
 def test_keys_are_masked_unless_kept(home):
-    log = ClaudeLog.new(home).turn(f"use {KEY}").tool(f"echo {KEY}", f"KEY={KEY}")
+    log = ClaudeLog.new(home).turn(f"use {KEY}", "done").tool(f"echo {KEY}", f"KEY={KEY}")
     run = home.run("continue", "pi", "--apply", "--json")
     assert run.json["items"][0]["losses"] == {"masked-secret": 3}
     assert KEY not in run.out + repr(files_under(home.path / ".pi")) + repr(files_under(home.state))

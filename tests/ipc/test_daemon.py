@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import sqlite3
@@ -12,7 +11,6 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-import dshd
 from tests.support.conversations import ClaudeLog
 from tests.support.home import wait_for
 
@@ -168,11 +166,9 @@ def test_a_newer_journal_is_refused(home):
     assert home.json("jobs", "list", status=1)["error"]["code"] == "journal-newer"
 
 
-def test_a_newer_client_replaces_the_daemon_and_an_older_one_does_not(home, tmp_path):
-    newer = shutil.copytree(os.path.dirname(dshd.__file__), tmp_path / "new" / "dshd")
-    os.utime(newer / "__init__.py")
+def test_a_newer_client_replaces_the_daemon_and_an_older_one_does_not(home, newer_install):
     old = home.json("start")["pid"]
-    home.run("jobs", "list", env={"PYTHONPATH": str(newer.parent)})
+    home.run("jobs", "list", env=newer_install)
     new = home.json("status")["pid"]
     home.run("jobs", "list")
     assert old != new == home.json("status")["pid"]

@@ -1,0 +1,1 @@
+"""dshd beside its peers. Run `python -m benchmarks`."""

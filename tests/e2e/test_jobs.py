@@ -1,0 +1,153 @@
+"""Jobs of the real daemon: long ones, interrupted ones, and ones on a disk that will not take them."""
+
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from dshd.jobs import runner
+from tests.crash.harness import in_daemon
+from tests.support.conversations import ClaudeLog, stored
+from tests.support.corpus import write_store
+from tests.support.home import PROGRAMS, files_under, wait_for
+from tests.support.programs import require
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+
+IMPORT = ("import", "--from", "claude-code", "--apply")
+
+
+@pytest.fixture
+def long_job(home):
+    """(its client, its id, the daemon), with the job's workers frozen so that it cannot end by itself."""
+    write_store(home.path, "claude-code", sessions=4, size=40 << 20, cwd=str(home.project))
+    daemon = psutil.Process(home.json("start")["pid"])
+    client = home.popen("dshctl", *IMPORT)
+    wait_for(lambda: any((home.path / ".dsh").rglob("*.zstd")))
+    workers = daemon.children()
+    for worker in workers:
+        worker.suspend()
+    (job,) = home.json("jobs", "list")["jobs"]
+    assert (job["state"], job["progress"]["phase"]) == ("running", "converting")
+    yield client, job["jobId"], daemon
+    client.kill()
+    client.communicate()
+    wait_for(lambda: not any(map(is_alive, workers)))
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_ctrl_c_cancels_and_waits_for_the_rollback(home, long_job):
+    client, _, daemon = long_job
+    client.send_signal(signal.SIGINT)
+    assert (json.loads(client.communicate()[0])["state"], client.returncode) == ("cancelled", 130)
+    assert (files_under(home.path / ".dsh"), daemon.children()) == ({}, [])
+
+
+def test_a_job_outlives_its_client(home, long_job):
+    client, job, daemon = long_job
+    client.kill()
+    for worker in daemon.children():
+        worker.resume()
+    assert home.json("jobs", "watch", job)["state"] == "done"
+    assert len(stored(home, "dsh")) == 4
+
+
+def test_sigterm_rolls_a_job_back(home, long_job):
+    client, job, daemon = long_job
+    daemon.terminate()
+    client.communicate()
+    wait_for(lambda: not is_alive(daemon))
+    assert files_under(home.path / ".dsh") == {}
+    assert home.json("jobs", "show", job)["state"] == "cancelled"
+
+
+def test_a_worker_that_dies_fails_its_job_alone(home, long_job):
+    client, _, daemon = long_job
+    daemon.children()[0].kill()
+    assert json.loads(client.communicate()[0])["error"]["code"] == "worker-died"
+    assert files_under(home.path / ".dsh") == {} and home.json("status")["pid"] == daemon.pid
+
+
+def test_workers_do_not_outlive_a_killed_daemon(home, long_job):
+    _, job, daemon = long_job
+    workers = daemon.children()
+    daemon.kill()
+    for worker in workers:
+        worker.resume()
+    wait_for(lambda: not any(map(is_alive, workers)))
+    assert home.json("jobs", "show", job)["failure"]["code"] == "interrupted"
+    assert files_under(home.path / ".dsh") == {}
+
+
+def test_an_upgrade_waits_for_the_running_job(home, long_job, newer_install):
+    client, job, daemon = long_job
+    assert home.json("jobs", "show", job, env=newer_install)["state"] == "running"
+    waiting = home.popen("dshctl", "import", "--from", "claude", env=newer_install)
+    assert "finishing its work" in waiting.stderr.readline()
+    for worker in daemon.children():
+        worker.resume()
+    assert json.loads(client.communicate()[0])["state"] == "done"
+    assert {item["status"] for item in json.loads(waiting.communicate()[0])["items"]} == {"skipped"}
+    assert home.json("status")["pid"] != daemon.pid
+
+
+def test_the_real_daemon_killed_at_any_moment_leaves_all_or_nothing(home):
+    write_store(home.path, "claude-code", sessions=60, size=1 << 20, cwd=str(home.project))
+    home.add_sample("dsh/v4", ".dsh")
+    before, sessions = files_under(home.path / ".dsh/sessions"), home.path / ".dsh/sessions"
+    moments = [lambda: any((home.path / ".dsh/.dshd").glob("stage/*")), lambda: any(sessions.glob("*/shuttle-*"))]
+    for moment, delay in [(moment, delay) for moment in moments for delay in (0, 0.002, 0.01, 0.05)]:
+        daemon = psutil.Process(home.json("start")["pid"])
+        client = home.popen("dshctl", *IMPORT, "--again")
+        while not moment() and client.poll() is None:
+            pass
+        time.sleep(delay)
+        daemon.kill()
+        assert "Traceback" not in client.communicate()[1]
+        job = home.json("jobs", "list")["jobs"][0]
+        assert len(stored(home, "dsh")) - len(before) == {"done": 60, "failed": 0}[job["state"]]
+        if job["state"] == "done":
+            home.run("jobs", "undo", job["jobId"])
+        assert {name: data for name, data in files_under(sessions).items() if data} == before
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("options", "code"), [("size=64k", "disk-full"), ("ro", "read-only")])
+def test_a_store_that_cannot_be_written_is_named(home, options, code):
+    ClaudeLog.new(home).turn("q", "a" * 200_000)
+    (home.path / ".pi").mkdir()
+    script = f"mount -t tmpfs -o {options} tmpfs ~/.pi && exec {shlex.quote(str(PROGRAMS / 'dshd'))}"
+    with subprocess.Popen([require("unshare"), "-rm", "sh", "-c", script], env=home.env) as daemon:
+        try:
+            wait_for(lambda: home.json("status")["running"])
+            error = home.json("continue", "pi", "--apply", status=1)["error"]
+            assert error["code"] == code and str(home.path / ".pi") in error["message"]
+            assert files_under(f"/proc/{daemon.pid}/root{home.path}/.pi") == {}
+            assert home.json("continue", "codex", "--apply")["state"] == "done"
+        finally:
+            daemon.terminate()
+
+
+def test_old_jobs_are_forgotten_but_not_their_copies_or_a_quarantine(home, monkeypatch):
+    log = ClaudeLog.new(home).turn("one")
+    home.run("continue", "dsh")
+    home.run("continue", "pi", "--apply")
+    undone = home.json("jobs", "undo", home.json("continue", "codex", "--apply")["jobId"])
+    home.run("stop")
+    monkeypatch.setattr(runner, "now_ms", lambda: (time.time() + 100 * 86_400) * 1000)
+    in_daemon(home, lambda session: session.app.jobs.expire())
+    assert [job["jobId"] for job in home.json("jobs", "list")["jobs"]] == [undone["jobId"]]
+    assert files_under(undone["quarantine"])
+    log.turn("two")
+    assert home.json("continue", "pi", "--apply")["items"][0]["change"] == "extended"
