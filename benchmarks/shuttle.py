@@ -53,7 +53,7 @@ def session_migrate(bench: Bench, corpus: Corpus, target: str) -> Iterator[Trial
                 run, home, *(single if len(files) == 1 else [bench.peers / "python", "-c", LOOP, name, out, *files])
             )
         )
-        assert len([path for path in out.rglob("*-*.jsonl")]) >= len(files)
+        assert len(list(out.rglob("*-*.jsonl"))) >= len(files)
 
 
 @contextmanager

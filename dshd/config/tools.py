@@ -5,7 +5,7 @@ from collections import namedtuple
 
 from dshd.errors import DshdError
 
-# `variables` say where the tool keeps its store. A name that ends in _ stands for all that start so.
+# `variables` are the prefixes of the environment variables that say where the tool keeps its store.
 Tool = namedtuple("Tool", "title store variables")
 
 TOOLS = {
@@ -17,15 +17,12 @@ TOOLS = {
     "pi": Tool("Pi", "dshd.formats.pi:PiStore", ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")),
     "reasonix": Tool("Reasonix", "dshd.formats.reasonix:ReasonixStore", ("REASONIX_HOME", "REASONIX_STATE_HOME")),
     "opencode": Tool(
-        "OpenCode",
-        "dshd.formats.opencode:OpenCodeStore",
-        ("OPENCODE_DB", "OPENCODE_CONFIG", "OPENCODE_PURE", "OPENCODE_DISABLE_"),
+        "OpenCode", "dshd.formats.opencode:OpenCodeStore", ("OPENCODE_DB", "OPENCODE_PURE", "OPENCODE_DISABLE_")
     ),
 }
 _ALIASES = {"claude": "claude-code"}
 
-_STORE_VARIABLES = {name for tool in TOOLS.values() for name in tool.variables}
-_STORE_PREFIXES = tuple(name for name in _STORE_VARIABLES if name.endswith("_"))
+STORE_VARIABLES = tuple(prefix for tool in TOOLS.values() for prefix in tool.variables)
 # What a tool's own program needs when we start it for the caller.
 _SYSTEM_VARIABLES = {
     *("PATH", "LANG", "TZ", "TMPDIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
@@ -40,15 +37,11 @@ def tool_named(name: str) -> str:
     return tool
 
 
-def is_store_variable(name: str) -> bool:
-    return name in _STORE_VARIABLES or name.startswith(_STORE_PREFIXES)
-
-
 def this_caller() -> dict[str, object]:
     """This process as a `Caller`, in JSON form. The rest of its environment may hold keys and stays here."""
     env = {
         name: value
         for name, value in os.environ.items()
-        if value and (name in _SYSTEM_VARIABLES or is_store_variable(name))
+        if value and (name in _SYSTEM_VARIABLES or name.startswith(STORE_VARIABLES))
     }
     return {"home": os.path.abspath(os.path.expanduser("~")), "cwd": os.getcwd(), "env": env}

@@ -8,7 +8,7 @@ import sys
 import time
 
 from dshd.config.folders import log_file
-from dshd.config.tools import is_store_variable
+from dshd.config.tools import STORE_VARIABLES
 from dshd.errors import DshdError
 from dshd.ipc.connection import Connection
 from dshd.ipc.endpoint import on_demand_marker
@@ -104,11 +104,8 @@ def _spawn() -> None:
     import subprocess
 
     # The caller may be a git hook or an agent. Only the sync's default folder follows its DSH_HOME.
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if not (name.startswith(("GIT_", "NOTIFY_SOCKET")) or is_store_variable(name))
-    }
+    foreign = ("GIT_", "NOTIFY_SOCKET", *STORE_VARIABLES)
+    env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     for name in ("DSH_HOME", "DSHD_HOME"):
         if os.environ.get(name):
             env[name] = os.path.abspath(os.path.expanduser(os.environ[name]))
