@@ -32,6 +32,7 @@ class JobRecord(Struct, omit_defaults=True):
     open: Literal["publishing", "undoing"] | None = None
     failure: Message | None = None
     left: list[str] = []
+    elsewhere: str | None = None  # The host that does the work, under the same id. This record only mirrors its own.
 
     @property
     def folder(self) -> Path:

@@ -10,7 +10,8 @@ import msgspec
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from dshd.api.jobs import JobChanged, JobRequest, Report, State, Summaries
+from dshd.api import Method
+from dshd.api.jobs import CANCEL, PURGE, SHOW, UNDO, JobChanged, JobId, JobRequest, Report, State, Summaries
 from dshd.bus import Bus
 from dshd.errors import DshdError, explain
 from dshd.jobs.job import Job
@@ -36,6 +37,9 @@ HISTORY_DAYS = 90
 
 
 class Runner:
+    # Asks the machine of a job that runs elsewhere, and updates the record. None if the job is unknown there.
+    forward: Callable[[JobRecord, Method[JobId, Report]], Awaitable[Report | None]]
+
     def __init__(self, journal: Journal, bus: Bus, tasks: TaskGroup) -> None:
         self.wishes = Wishes(journal)
         self.active: dict[str, Job] = {}
@@ -50,9 +54,11 @@ class Runner:
         """`planner` also applies the previews of this kind, so it must need nothing but the request."""
         self._kinds[kind] = (request_type, planner)
 
-    async def start(self, kind: str, request: Q, planner: Planner[Q] | None = None) -> str:
+    async def start(self, kind: str, request: Q, planner: Planner[Q] | None = None, id: str | None = None) -> str:
         """A `planner` given here serves this run only, and can carry a secret that the journal must not see."""
-        id = "".join(secrets.choice(_ID_LETTERS) for _ in range(7))
+        if id and id in await self._journal.ids():
+            raise DshdError("invalid-params", cause="jobId is in use")
+        id = id or "".join(secrets.choice(_ID_LETTERS) for _ in range(7))
         stored = msgspec.to_builtins(request)
         record = JobRecord(id, kind, "running", request.caller, stored, now_ms(), dry_run=not request.apply)
         await self._launch(record, planner or self._kinds[kind][1], request, None)
@@ -60,6 +66,8 @@ class Runner:
 
     async def apply(self, id: str, only: list[str] | None) -> None:
         async with self._locks.on(id):
+            if (await self._journal.job(id)).state == "failed":  # Perhaps only the link failed.
+                await self._forwarded(id, SHOW)
             record = await self._closed(id, "planned")
             previewed, chosen = record.plan, set(only or ())
             if unknown := chosen - {change.item.source_id for change in previewed.changes}:
@@ -75,6 +83,10 @@ class Runner:
 
     async def report(self, id: str) -> Report:
         record = await self._journal.job(id)
+        if record.elsewhere:
+            async with self._locks.on(id):
+                if report := await self._forwarded(id, SHOW):
+                    return report
         record.state = self._state(id, record.state)
         return record.report()
 
@@ -90,6 +102,8 @@ class Runner:
             if job := self.active.get(id):
                 job.scope.cancel()
                 await job.ended.wait()
+            if report := await self._forwarded(id, CANCEL):
+                return report
             record = await self._journal.job(id)
             if record.state == "planned":
                 await self._settler.roll_back(record, "cancelled")
@@ -98,6 +112,8 @@ class Runner:
 
     async def undo(self, id: str) -> Report:
         async with self._locks.on(id):
+            if report := await self._forwarded(id, UNDO):
+                return report
             record = await self._closed(id, "done", "needs-attention", "undone")
             if record.state != "undone":
                 await self._take_back(record)
@@ -106,6 +122,7 @@ class Runner:
     async def purge(self, id: str) -> Report:
         """Delete the job with its private data and its quarantine. What it imported stays."""
         async with self._locks.on(id):
+            await self._forwarded(id, PURGE)
             record = await self._closed(id, "planned", "done", "failed", "cancelled", "undone", "needs-attention")
             if record.state == "running":
                 await self._take_back(record)
@@ -144,6 +161,17 @@ class Runner:
         if (state := self._state(id, record.state)) not in states:
             raise DshdError("job-state", job=id, state=state)
         return record
+
+    async def _forwarded(self, id: str, method: Method[JobId, Report]) -> Report | None:
+        """None when the record here is all there is."""
+        record = await self._journal.job(id)
+        if not record.elsewhere or record.state == "running":
+            return None
+        before, report = record.state, await self.forward(record, method)
+        if record.state != before:
+            await self._journal.save(record)
+            await self._ended(record)
+        return report
 
     async def _take_back(self, record: JobRecord) -> None:
         """Undo a closed job, or finish the rollback or the undo that was cut short."""

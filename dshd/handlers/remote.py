@@ -1,0 +1,104 @@
+"""`dshctl push` and `pull`, and the receiving of another machine's push."""
+
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from dshd.api import Method
+from dshd.api import remote as api
+from dshd.api.jobs import JobId, Report, Started
+from dshd.config import settings
+from dshd.handlers.app import App, Handlers, serves
+from dshd.handlers.sync import SyncHandlers
+from dshd.handlers.transfer import plan_transfer
+from dshd.jobs.job import Job
+from dshd.jobs.record import JobRecord
+from dshd.plan import Plan
+from dshd.remote import arrival, folders, wire
+from dshd.remote.link import connect
+from dshd.remote.push import Push
+from dshd.ssh.host import Host
+from dshd.ssh.pool import Pool, use_agent
+
+
+class RemoteHandlers(Handlers):
+    def __init__(self, app: App) -> None:
+        super().__init__(app)
+        app.jobs.register("push", api.Trip, self._plan_push)
+        app.jobs.register("pull", api.Trip, self._plan_pull)
+        app.jobs.register("receive", api.Delivery, _plan_receive)
+        app.jobs.forward = self._forward
+        self._remembering = anyio.Lock()
+
+    @serves(api.PUSH)
+    async def push(self, trip: api.Trip) -> Started:
+        return await self._start("push", trip)
+
+    @serves(api.PULL)
+    async def pull(self, trip: api.Trip) -> Started:
+        return await self._start("pull", trip)
+
+    @serves(api.RECEIVE)
+    async def receive(self, delivery: api.Delivery) -> Started:
+        return Started(await self.app.jobs.start("receive", delivery, id=delivery.job_id))
+
+    @property
+    def _pool(self) -> Pool:
+        return self.app.get(SyncHandlers).pool
+
+    async def _start(self, kind: str, trip: api.Trip) -> Started:
+        """The host is settled now, as the sync peer may be another by the time a preview is applied."""
+        use_agent(trip.agent)
+        return Started(await self.app.jobs.start(kind, replace(trip, host=str(_host(trip.host)))))
+
+    async def _forward(self, record: JobRecord, method: Method[JobId, Report]) -> Report | None:
+        return await Push(self._pool, _host(record.elsewhere), record).forward(method)
+
+    async def _plan_push(self, job: Job, trip: api.Trip) -> Plan:
+        push = Push(self._pool, _host(trip.host), job.record)
+        if job.previewed:
+            plan = await push.apply(job, job.previewed)
+        else:
+            maps = await run_sync(folders.maps_for, str(trip.host), trip.maps, trip.caller)
+            plan = await push.send(job, self.app.journal, trip, maps)
+        await self._remember(job, plan, trip, trip.maps)
+        return plan
+
+    async def _plan_pull(self, job: Job, trip: api.Trip) -> Plan:
+        if not job.previewed:
+            maps = await run_sync(folders.maps_for, str(trip.host), folders.turned(trip.maps), trip.caller)
+            here, file = await run_sync(folders.describe, trip.caller.cwd, maps, trip.caller), job.folder / "parcel"
+            async with connect(self._pool, _host(trip.host)) as link:
+                label = await link.call(wire.GET, api.Wanted(trip.ref, trip.source, here, folders.turned(maps)))
+                job.begin("fetching", label.size)
+                await link.download(file, label.size, job.advance)
+            await job.workers.in_thread(arrival.take_in, file, label, job.folder)
+        plan = await _plan_arrival(job, trip)
+        await self._remember(job, plan, trip, folders.turned(trip.maps))
+        return plan
+
+    async def _remember(self, job: Job, plan: Plan, trip: api.Trip, maps: api.Maps) -> None:
+        """Not after a mere preview, which may have shown the map to be wrong."""
+        if maps and not job.record.dry_run and all(change.item.status != "failed" for change in plan.changes):
+            with anyio.CancelScope(shield=True):
+                async with self._remembering:
+                    await run_sync(folders.remember, str(trip.host), maps, trip.caller)
+
+
+async def _plan_receive(job: Job, delivery: api.Delivery) -> Plan:
+    if not job.previewed:
+        await job.workers.in_thread(arrival.take_in, Path(delivery.parcel), delivery.label, job.folder)
+    return await _plan_arrival(job, delivery)
+
+
+async def _plan_arrival(job: Job, request: api.Arrival) -> Plan:
+    transfer, label = await job.workers.in_thread(arrival.transfer_of, request, job.folder)
+    plan = await plan_transfer(job, transfer)
+    await job.workers.in_thread(arrival.complete, plan, transfer, label)
+    return plan
+
+
+def _host(name: str | None) -> Host:
+    return Host.named(name, settings.load().sync)
