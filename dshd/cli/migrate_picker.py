@@ -6,7 +6,7 @@ from typing import Any
 
 import questionary
 
-from dshd.cli.layout import cut, harmless, wrap
+from dshd.cli.layout import cut, harmless
 from dshd.cli.shell import Shell
 
 Json = dict[str, Any]
@@ -26,19 +26,16 @@ def pick_backup(shell: Shell, rows: list[tuple[str, str, str, str]]) -> str:
 
 def pick_sessions(shell: Shell, items: list[Json]) -> list[str]:
     """Subagents are not offered: they follow their parent, unless that is here already."""
-    planned = {item["sourceId"] for item in items if item["status"] == "planned"}
-    choices: list[questionary.Choice] = []
+    planned = {item["sourceId"]: item for item in items if item["status"] == "planned"}
     for item in items:
-        name = cut(item.get("title") or item["sourceId"], _TITLE_COLUMNS)
-        if item["status"] != "planned":
-            if item["status"] == "failed" or "parentId" not in item:
-                reason = shell.word("error", {"code": item["reason"], "facts": item.get("facts")})
-                lines = wrap(harmless(f"✗ {name}: {reason}"), _columns())
-                choices += map(questionary.Separator, lines)
-        elif item.get("parentId") not in planned:
+        if item["status"] == "failed" or (item["status"] == "skipped" and "parentId" not in item):
+            shell.print(_refusal(shell, item))
+    choices = []
+    for id, item in planned.items():
+        if item.get("parentId") not in planned:
             old, new = item.get("preset") or "-", item["targetPreset"]
-            row = shell.say("migrate.row", title=name, events=item["facts"]["events"], old=old, new=new)
-            choices.append(questionary.Choice(_fitted(row), item["sourceId"], checked=True))
+            row = shell.say("migrate.row", title=_name(item), events=item["facts"]["events"], old=old, new=new)
+            choices.append(questionary.Choice(_fitted(row), id, checked=True))
     keys = shell.say("migrate.keys-many")
     return list(questionary.checkbox(shell.say("migrate.pick-sessions"), choices, instruction=keys).unsafe_ask())
 
@@ -53,6 +50,8 @@ def summary(shell: Shell, preview: Json, only: list[str]) -> str:
     folders = Counter(item["cwd"] for item in items)
     return "\n".join(
         [
+            # Once more, since a long list has pushed them off the screen.
+            *(_refusal(shell, item) for item in preview["items"] if item["status"] == "failed"),
             *(shell.say("migrate.total", count=count, cwd=cwd) for cwd, count in folders.items()),
             *(f"    {count} × {shell.say(f'loss.{kind}')}" for kind, count in losses.items()),
             *(shell.say("report.warning", text=shell.word("warning", each)) for each in preview["warningCodes"]),
@@ -61,9 +60,15 @@ def summary(shell: Shell, preview: Json, only: list[str]) -> str:
     )
 
 
-def _columns() -> int:
-    return max((os.get_terminal_size().columns or 80) - _MARGIN, 20)
+def _name(item: Json) -> str:
+    return cut(item.get("title") or item["sourceId"], _TITLE_COLUMNS)
+
+
+def _refusal(shell: Shell, item: Json) -> str:
+    reason = shell.word("error", {"code": item["reason"], "facts": item.get("facts")})
+    return f"{'✗' if item['status'] == 'failed' else '-'} {_name(item)}: {reason}"
 
 
 def _fitted(text: str) -> str:
-    return cut(" ".join(harmless(text).split("\n")), _columns())
+    columns = max((os.get_terminal_size().columns or 80) - _MARGIN, 20)
+    return cut(harmless(text).replace("\n", " "), columns)

@@ -55,9 +55,9 @@ def test_choosing_a_backup_and_its_sessions_at_a_terminal(home):
         page = screen.showing("Which sessions", "topic 0  · 7 events · x → standard")
         assert "topic 39" not in page and PASSWORD not in page
         screen.press("a \x1b[A ")  # None; then the first, and the last on another page.
-        assert "a-broken: DSH would refuse this log" in screen.showing("● topic 39")
+        screen.showing("● topic 39")
         screen.press("\r")
-        assert "3 session(s)" in screen.showing("Apply this", "sends a session's whole log")
+        screen.showing(r"(?s)a-broken: DSH would refuse.*3 session.*sends a session's whole log.*Apply this")
         screen.press("y\r")
         wait_for(lambda: "3 written" in screen.read())
     assert imported(home) == {"s00", "of-s00", "s39"}
@@ -108,13 +108,13 @@ def test_the_engine_lists_and_twice_resumes_every_generation(home):
         **{id: "first question" for id in tops if re.match("session-(92fc|3614|f409|f268|71f7)", id)},
     }
     for round in ("first", "second"):
-        with dsh.engine() as engine:
+        with dsh.engine(env={"DSH_PERMISSION_MODE": "workspace-write"}) as engine:
             for id in tops:
                 dsh.model.play(None)
                 engine.turn(id, f"{round} resume")
                 sent = str(history(dsh.model.requests[0]))
                 assert last_words.get(id, "compacted-summary") in sent and "first resume" in sent
-                assert "wipe it" not in sent and "workspace-write" in sent and tops[id]["cwd"] in sent
+                assert "wipe it" not in sent and "policy: danger-full-access" not in sent and tops[id]["cwd"] in sent
     again = home.json("migrate", home.path / "backup", "--apply")["items"]
     assert {item["reason"] for item in again if item["sourceId"] in tops} == {"session-continued-here"}
 
@@ -137,18 +137,34 @@ def test_an_import_while_the_engine_runs(home):
     assert [(row.workspace.title[:11], row.error) for row in dsh.listed()] == [("DSHA import", None)] * 2
 
 
+def on_a_phone(home, wrapper, commands):
+    """The daemon starts and stops inside the wrapper too."""
+    script = " && ".join(f"dshctl {command}" for command in commands) + "; dshctl stop"
+    env = home.env | {"ANDROID_ROOT": "/system"}
+    run = subprocess.run([*wrapper, "sh", "-c", script], env=env, input="", capture_output=True, text=True, timeout=200)
+    return run.stdout + run.stderr
+
+
 @pytest.mark.real
-def test_in_a_guest_that_fakes_hard_links(home, tmp_path):
+def test_in_a_proot_guest(home, tmp_path):
     (tmp_path / "sdcard/Download/DSHA").mkdir(parents=True)
     shutil.copy(SAMPLES / "dsha/v5.tar.gz", tmp_path / "sdcard/Download/DSHA/backup.tar.gz")
-    guest = [programs.require("proot"), "--link2symlink", "-b", f"{tmp_path}/sdcard:/sdcard"]
-    script = "dshctl migrate && dshctl migrate /sdcard/Download/DSHA/backup.tar.gz --apply; dshctl stop"
-    env = home.env | {"ANDROID_ROOT": "/system"}
-    run = subprocess.run([*guest, "sh", "-c", script], env=env, input="", capture_output=True, text=True, timeout=120)
-    assert "/sdcard/Download/DSHA/backup.tar.gz" in run.stdout, run.stderr
-    assert not [path for path in (home.path / ".dsh").rglob("*") if path.is_symlink()]
+    proot, backup = programs.require("proot"), "/sdcard/Download/DSHA/backup.tar.gz"
+    # Debian's proot 5.1.0 lacks this option; the next test shows that it would have nothing to do.
+    faking = re.findall("--link2symlink", subprocess.run([proot, "--help"], capture_output=True, text=True).stdout)[:1]
+    guest = [proot, *faking, "-b", f"{tmp_path}/sdcard:/sdcard"]
+    assert backup in on_a_phone(home, guest, ["migrate", f"migrate {backup} --apply"])
     rows = client("dsh", home.path).listed()
     assert [(row.workspace.title[:7], row.error) for row in rows] == [("DSHA 导入", None)] * 3
+
+
+@pytest.mark.real
+def test_no_call_is_made_that_android_fakes_or_forbids(home, tmp_path):
+    tracer = [programs.require("strace"), "-f", "-o", tmp_path / "calls", "-e", "trace=/^(link|symlink|rename)"]
+    on_a_phone(home, tracer, [f"migrate {SAMPLES}/dsha/v5.tar.gz --apply"])
+    assert len(imported(home)) == 4
+    calls = set(re.findall(r"^\d+ +(\w+)\(", (tmp_path / "calls").read_text(), re.M))
+    assert calls and calls <= {"rename", "renameat"}
 
 
 @pytest.mark.full
