@@ -49,6 +49,11 @@ class Rows(Record):
     warnings: list[Message]  # What could not be read. Worded by `warning.<code>`.
 
 
+class Encoded(Record):
+    json: str  # `Rows`.
+    warnings: list[Message]
+
+
 class Read(Params, frozen=True, kw_only=True):
     caller: Caller
     ref: str | None = None  # `tool:id`, an id, a unique prefix or a title. None: the latest of the caller's folder.
@@ -111,6 +116,8 @@ class PageRead(Event, frozen=True):
 
 # Newest first. LIST and SEARCH send Indexing while they take long; indexing goes on if their client leaves.
 LIST = Method("catalog.list", Selection, Rows)
+# For a client that only prints them: to parse and encode thousands of rows would take it longer than all the rest.
+LIST_ENCODED = Method("catalog.listEncoded", Selection, Encoded)
 SEARCH = Method("catalog.search", Search, Rows)  # The caller's folder first, then newest first.
 READ = Method("catalog.read", Read, Transcript)  # One page: at most `limit` entries, and about a megabyte.
 STREAM = Method("catalog.stream", Read, Transcript)  # Every page in one pass: PageRead events, and the last as result.

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from dshd.api.catalog import Row, Rows, Search, Selection
 from dshd.catalog.families import Families, Kinship, Selected
-from dshd.catalog.fulltext import FullText
+from dshd.catalog.finder import Finder
+from dshd.catalog.fulltext import FullText, Searchable
 from dshd.catalog.heads import Session
 from dshd.config.tools import tool_named
 from dshd.formats.store import Found
@@ -34,22 +35,23 @@ class View:
         return Rows(rows, len(selected), end if end < len(selected) else None, self._warnings([]))
 
     def search(self, request: Search, selected: Selected, index: FullText) -> Rows:
-        is_here = self.families.is_in(request.caller.cwd)
-        selected = sorted(selected, key=lambda pair: not is_here(pair[0]))
+        searchable, here = index.searchable(selected), self.families.in_folder(request.caller.cwd)
+        ordered = sorted(selected, key=lambda pair: id(pair[0]) not in here) if here else selected
         end = request.offset + (request.limit or len(selected))
-        with index.finder(request.query) as finder:
-
-            def matches() -> Iterator[Row]:
-                for family, copies in selected:
-                    for session in copies:
-                        if snippet := finder.snippet(session.head.title, index.document(session)):
-                            row = self.families.row(family, copies[0])
-                            yield replace(row, snippet=snippet, found_in=self.families.short(session))
-                            break
-
-            rows = list(islice(matches(), end + 1))
+        with index.database.transaction() as connection:
+            rows = list(islice(self._matches(ordered, searchable, Finder(connection, request.query)), end + 1))
         total, following = (None, end) if len(rows) > end else (len(rows), None)
-        return Rows(rows[request.offset : end], total, following, self._warnings(index.unread(self.stores)))
+        unread = [document.seen.found.path for document in searchable.unread]
+        return Rows(rows[request.offset : end], total, following, self._warnings(unread))
+
+    def _matches(self, selected: Selected, searchable: Searchable, finder: Finder) -> Iterator[Row]:
+        for family, copies in selected:
+            for session in copies:
+                title, document = searchable.texts[id(session)]
+                if finder.may_match(title, document) and (snippet := finder.snippet(session.head.title, document)):
+                    row = self.families.row(family, copies[0])
+                    yield replace(row, snippet=snippet, found_in=self.families.short(session))
+                    break
 
     def _warnings(self, unread: list[str]) -> list[Message]:
         paths = sorted({*unread, *self._unread})

@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
 from dshd.api.catalog import Row
@@ -34,14 +34,18 @@ class Families:
             ref = ref_of(session)
             families.setdefault(roots.get(ref, ref), []).append(session)
         self.all = list(families.values())
+        self._everything = [(family, family) for family in self.all]
         self._rows: dict[int, Row] = {}
 
     def select(self, tool: str | None, folder: str | None) -> Selected:
         """Newest first."""
-        families = filter(self.is_in(folder), self.all) if folder else self.all
+        selected = self._everything
+        if folder:
+            inside = self.in_folder(folder)
+            selected = [pair for pair in selected if id(pair[0]) in inside]
         if not tool:
-            return [(family, family) for family in families]
-        narrowed = ((family, [each for each in family if each.seen.tool == tool]) for family in families)
+            return selected
+        narrowed = ((family, [each for each in family if each.seen.tool == tool]) for family, _ in selected)
         return sorted((pair for pair in narrowed if pair[1]), key=lambda pair: -pair[1][0].head.updated)
 
     def around(self, ref: Ref) -> dict[Ref, Head]:
@@ -49,16 +53,15 @@ class Families:
         family = next((family for family in self.all if ref in map(ref_of, family)), [])
         return {ref_of(session): session.head for session in family}
 
-    def is_in(self, folder: str) -> Callable[[Family], bool]:
-        """A test for having a copy in `folder`, by whichever path that was reached."""
+    def in_folder(self, folder: str) -> set[int]:
+        """The identities of the families with a copy in `folder`, by whichever path that was reached."""
         wanted = _identity(folder)
-        members = {
+        return {
             id(family)
             for cwd, families in self._by_folder.items()
             if os.path.isabs(cwd) and _identity(cwd) == wanted
             for family in families
         }
-        return lambda family: id(family) in members
 
     def row(self, family: Family, named: Session) -> Row:
         if not (row := self._rows.get(id(named))):

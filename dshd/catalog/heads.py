@@ -1,5 +1,6 @@
 """The head of every conversation in a store, remembered so that only changed files are read."""
 
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +19,7 @@ from dshd.plan import Advance, Message
 from dshd.system import jsonio, secrets
 
 SCHEMA = "CREATE TABLE heads (store TEXT, name TEXT, record BLOB NOT NULL, PRIMARY KEY (store, name)) WITHOUT ROWID"
+_DELETE = "DELETE FROM heads WHERE store = ? AND name = ?"
 _HEAD_BYTES = 64 << 10  # About what describing takes of a large file.
 _MAY_BE_BLANK_BYTES = 16 << 10  # Some clients title a session before its first prompt. It is then this small.
 
@@ -84,9 +86,18 @@ class Holdings:
         gone = [(self.key, sessions.pop(found).seen.name) for found in self._gone]
         records = ((self.key, session.seen.name, jsonio.encode(session)) for session in new.values())
         with self._database.transaction(writing=True) as connection:
-            connection.executemany("DELETE FROM heads WHERE store = ? AND name = ?", gone)
+            connection.executemany(_DELETE, gone)
             connection.executemany("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", records)
         self.sessions, self._gone = sessions, set()
+
+
+def forget_deleted(database: Database, but: list[str]) -> None:
+    """In the stores of other callers, which may never be asked for again."""
+    with database.transaction() as connection:
+        others = f"SELECT record FROM heads WHERE store NOT IN ({', '.join('?' * len(but))})"
+        sightings = (jsonio.decode_own(record, Session).seen for (record,) in connection.execute(others, but))
+        gone = [(seen.store, seen.name) for seen in sightings if not os.path.exists(seen.found.path)]
+        connection.executemany(_DELETE, gone)
 
 
 def describe(advance: Advance, caller: Caller, sightings: list[Sighting]) -> list[Session]:

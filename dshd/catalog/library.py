@@ -31,6 +31,8 @@ class Library:
                 self._known[key] = Holdings(self._database, key)
             self._current[tool] = self._known[key]
             changed += self._current[tool].look(store)
+        if not self._view:
+            heads.forget_deleted(self._database, but=[holdings.key for holdings in self._current.values()])
         return changed
 
     def keep(self, described: list[Session], kinship: Kinship) -> View:

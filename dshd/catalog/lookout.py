@@ -1,10 +1,11 @@
-"""A store's scan, repeated at a third of its cost.
+"""A store's scan, repeated at less than half its cost.
 
 While no folder of a store has changed, it has the same files, and only their sizes and times need another look. That
 asks the file system itself, so unlike change notifications it is never late, also on a network or a phone.
 """
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +15,9 @@ from dshd.plan import Message
 
 # A folder that changed this recently could change again and keep its time. FAT counts in steps of two seconds.
 _TICK_NS = 2_100_000_000
+
+# On Windows a listing brings sizes and times with it, and a FAT folder keeps its time when it gains a file.
+_TRUSTS_FOLDERS = sys.platform != "win32"
 
 Stamp = tuple[int, int, int] | None
 
@@ -41,7 +45,7 @@ class Lookout:
             self._found += store.scan()
         except Exception as error:
             return self._found, Message.of(error)
-        if all(max(stamp[1:]) < settled for stamp in folders.values() if stamp):
+        if _TRUSTS_FOLDERS and all(max(stamp[1:]) < settled for stamp in folders.values() if stamp):
             self._folders = folders
         return self._found, None
 

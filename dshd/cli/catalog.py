@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 
 from dshd.cli.parser import positive, tool
@@ -43,26 +42,26 @@ def add_show(parser: Parser) -> None:
 
 
 def _list(shell: Shell, arguments: Namespace) -> None:
-    limit = arguments.limit or (None if shell.json else _PAGE_ROWS)
-    params = {"tool": arguments.tool, "folder": None if arguments.all else ".", "limit": limit}
-    listing = _ask(shell, "catalog.list", params)
+    params = {"tool": arguments.tool, "folder": None if arguments.all else ".", "limit": arguments.limit}
     if shell.json:
-        print(json.dumps(listing, ensure_ascii=False))  # With an indent, it takes five times as long.
-    elif rows := listing["conversations"]:
+        print(_ask(shell, "catalog.listEncoded", params)["json"])
+        return
+    listing = _ask(shell, "catalog.list", params | {"limit": arguments.limit or _PAGE_ROWS})
+    if rows := listing["conversations"]:
         from dshd.cli.rows import table
 
         shell.print(table(shell, rows, with_folders=arguments.all))
     else:
         shell.warn(shell.say("list.none" if arguments.all else "list.none-here"))
     if listing["next"] and not arguments.limit:
-        shell.warn(shell.say("list.more", shown=limit, total=listing["total"]))
+        shell.warn(shell.say("list.more", shown=len(rows), total=listing["total"]))
 
 
 def _search(shell: Shell, arguments: Namespace) -> None:
     where = {"tool": arguments.tool, "folder": "." if arguments.here else None}
     found = _ask(shell, "catalog.search", {"query": " ".join(arguments.words), "limit": arguments.limit, **where})
     if shell.json:
-        print(json.dumps(found, ensure_ascii=False))
+        shell.print_json(found)
     elif rows := found["conversations"]:
         from dshd.cli.rows import matches
 
@@ -91,17 +90,22 @@ def _show(shell: Shell, arguments: Namespace) -> None:
 
 
 def _ask(shell: Shell, method: str, params: Json, on_page: Callable[[Json], None] | None = None) -> Json:
-    from dshd.cli.jobs import _Bar
+    bar = None
 
-    bar = _Bar(shell)
+    def on_event(event: Json) -> None:
+        nonlocal bar
+        if on_page and "page" in event:
+            return on_page(event["page"])
+        from dshd.cli.jobs import _Bar
+
+        bar = bar or _Bar(shell)
+        bar.update(event)
+
     try:
-        answer = shell.call(
-            method,
-            {**params, "caller": this_caller()},
-            lambda event: on_page(event["page"]) if on_page and "page" in event else bar.update(event),
-        )
+        answer = shell.call(method, {**params, "caller": this_caller()}, on_event)
     finally:
-        bar.close()
+        if bar:
+            bar.close()
     for warning in answer.get("warnings", ()):
         shell.warn(f"dshctl: {shell.word('warning', warning)}")
     return answer

@@ -26,7 +26,7 @@ from dshd.handlers.app import App, Handlers, serves, streams
 from dshd.ipc.dispatch import Notify
 from dshd.jobs.workers import Workers
 from dshd.plan import Advance, Progress
-from dshd.system import memory
+from dshd.system import jsonio, memory
 from dshd.transfer.placement import on_this_machine, resume_line
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ _FILE_BYTES = 64 << 10  # What one more file costs, in bytes read.
 _PROCESSES = min(os.cpu_count() or 1, 2)  # They take turns at writing, so more would only add memory.
 _PROGRESS_SECONDS = 0.2
 _TRIM_SECONDS = 2
-_FORGET_SECONDS = 60
+_FORGET_SECONDS = 300
 
 
 class CatalogHandlers(Handlers):
@@ -66,6 +66,11 @@ class CatalogHandlers(Handlers):
     async def listing(self, request: api.Selection, notify: Notify) -> api.Rows:
         view = await self._watch(partial(self._view, request.caller), notify, "listing")
         return await run_sync(view.listing, request)
+
+    @streams(api.LIST_ENCODED)
+    async def listing_encoded(self, request: api.Selection, notify: Notify) -> api.Encoded:
+        rows = await self.listing(request, notify)
+        return api.Encoded(jsonio.encode(rows).decode(), rows.warnings)
 
     @streams(api.SEARCH)
     async def search(self, request: api.Search, notify: Notify) -> api.Rows:

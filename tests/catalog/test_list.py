@@ -88,6 +88,10 @@ def test_callers_see_only_their_own_stores(home, new_home):
     for words in (["list", "--all"], ["search", "shared"]) * 2:
         assert titles(home, *words) == ["shared word, mine"]
         assert titles(home, *words, env=theirs) == ["shared word, theirs"]
+    shutil.rmtree(other.path / ".claude")
+    home.run("stop")
+    assert titles(home, "search", "shared") == ["shared word, mine"]
+    assert not any(b"word, theirs" in path.read_bytes() for path in home.state.glob("index*"))
 
 
 @pytest.mark.parametrize("is_described", [False, True])
