@@ -1,0 +1,202 @@
+"""What a model may ask for. It asks outside its sandbox and often without approval, hence these rules:
+
+no path, host or keep-secrets; only this project's conversations; only its own previews; no key in any answer.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, field
+
+from dshd.api import Params
+from dshd.api.catalog import MAX_QUERY_CHARACTERS, READ, Offset, Read, Row, Rows
+from dshd.api.jobs import Report
+from dshd.catalog.lookup import same_folder
+from dshd.client import Client, describe
+from dshd.config import settings
+from dshd.config.caller import Caller
+from dshd.config.tools import TOOLS
+from dshd.errors import DshdError
+from dshd.plan import Item, Message
+from dshd.system.secrets import mask
+
+SHOWN = 20  # Of any list in an answer.
+_TEXT_CHARACTERS = 1000
+
+Tool = Annotated[str, Meta(extra_json_schema={"enum": list(TOOLS)})]
+
+
+class Chat(NamedTuple):
+    """Who is calling, as far as that is known."""
+
+    folder: str | None
+    conversation: str | None = None  # A REF.
+
+
+class MemorySync(Params, frozen=True):
+    """Sync the memory folder with the peer now ("run"), or report the last run without using the network ("status")."""
+
+    action: Literal["run", "status"] = "status"
+
+
+class ListConversations(Params, frozen=True, kw_only=True):
+    """List this project's conversations in all coding agents, newest first. For more, pass `next` as `offset`."""
+
+    tool: Tool = ""
+    offset: Offset = 0
+
+
+class SearchConversations(ListConversations, frozen=True, kw_only=True):
+    """Find this project's conversations, in all coding agents, that contain every word of the query."""
+
+    query: Annotated[str, Meta(min_length=1, max_length=MAX_QUERY_CHARACTERS)]
+
+
+class PreviewTransfer(Params, frozen=True):
+    """Plan to copy conversations to another coding agent. Writes nothing. Takes those named in `conversations` (a
+    `ref` or a title), or with `all` every one of the agent `from`, or else the current or latest one."""
+
+    to: Tool
+    source: Tool = field(default="", name="from")
+    conversations: Annotated[list[str], Meta(max_length=SHOWN)] = []
+    all: bool = False
+    text_only: bool = False
+
+
+class ApplyTransfer(Params, frozen=True):
+    """Carry out a plan from preview_transfer, once the user has agreed to it. The originals are never changed."""
+
+    job_id: str
+
+
+class Offer(NamedTuple):
+    arguments: type[Params]
+    run: Callable[[Chat, Any], object]
+    only_reads: bool
+
+
+class Toolbox:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._previews: set[tuple[str | None, str]] = set()
+        self.offers = {
+            "memory_sync": Offer(MemorySync, self._sync, only_reads=False),
+            "list_conversations": Offer(ListConversations, self._list, only_reads=True),
+            "search_conversations": Offer(SearchConversations, self._search, only_reads=True),
+            "preview_transfer": Offer(PreviewTransfer, self._preview, only_reads=True),
+            "apply_transfer": Offer(ApplyTransfer, self._apply, only_reads=False),
+        }
+
+    def use(self, name: str, arguments: object, chat: Chat) -> object:
+        if not (offer := self.offers.get(name)):
+            raise DshdError("mcp-arguments", cause=f"`{name}` is not one of {', '.join(self.offers)}")
+        try:
+            typed = msgspec.convert(arguments, offer.arguments)
+        except msgspec.ValidationError as error:
+            raise DshdError("mcp-arguments", cause=error) from None
+        return for_model(msgspec.to_builtins(offer.run(chat, typed)))
+
+    def _sync(self, chat: Chat, request: MemorySync) -> object:
+        client = self._client(chat)
+        record = client.sync() if request.action == "run" else client.sync_status()
+        return {key: value for key, value in msgspec.to_builtins(record).items() if key != "settings"}
+
+    def _list(self, chat: Chat, request: ListConversations) -> object:
+        return self._shown(chat, self._client(chat).conversations(**_selection(chat, request)))
+
+    def _search(self, chat: Chat, request: SearchConversations) -> object:
+        return self._shown(chat, self._client(chat).search(request.query, **_selection(chat, request)))
+
+    def _shown(self, chat: Chat, rows: Rows) -> object:
+        """Without the warnings, which name other projects' files, and without what quotes a copy that moved away."""
+        client, folder = self._client(chat), _scope(chat)
+
+        def is_ours(row: Row, folder: str) -> bool:
+            if row.found_in not in (None, row.ref):
+                quoted = client.call(READ, Read(caller=client.caller, ref=row.found_in, limit=1)).conversation
+                return same_folder(quoted.cwd, folder) and same_folder(row.cwd, folder)
+            return same_folder(row.cwd, folder)
+
+        shown = [row for row in rows.conversations if not folder or is_ours(row, folder)]
+        return {"conversations": shown, "next": rows.next}
+
+    def _preview(self, chat: Chat, request: PreviewTransfer) -> object:
+        folder, source, named = _scope(chat), request.source or None, request.conversations
+        if request.all and (named or not source):
+            raise DshdError("mcp-arguments", cause="`all` needs `from`, and no `conversations`")
+        if not (request.all or named):
+            if not chat.folder:
+                raise DshdError("mcp-project-unknown")
+            if chat.conversation and chat.conversation.partition(":")[0] == (source or "dsh") != request.to:
+                named = [chat.conversation]
+        report = self._client(chat).transfer(
+            source,
+            request.to,
+            sessions=named,
+            latest=not request.all,
+            folder=folder,
+            strict=True,
+            text_only=request.text_only,
+        )
+        self._previews.add((chat.folder, report.job_id))
+        return _report(report)
+
+    def _apply(self, chat: Chat, request: ApplyTransfer) -> object:
+        if (chat.folder, request.job_id) not in self._previews:
+            raise DshdError("mcp-not-previewed")
+        return _report(self._client(chat).apply(request.job_id))
+
+    def _client(self, chat: Chat) -> Client:
+        return Client(msgspec.structs.replace(self._caller, cwd=chat.folder or self._caller.home))
+
+
+def for_model(value: object) -> object:
+    """With keys masked, and long lists and texts cut."""
+    if isinstance(value, str):
+        return mask(value)[0][:_TEXT_CHARACTERS].encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {key: for_model(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [*map(for_model, value[:SHOWN]), *([f"… {len(value) - SHOWN} more"] if value[SHOWN:] else [])]
+    return value
+
+
+def _scope(chat: Chat) -> str | None:
+    """The one folder whose conversations may be seen. None: all."""
+    if settings.load().mcp.scope == "all":
+        return None
+    if not chat.folder:
+        raise DshdError("mcp-project-unknown")
+    return chat.folder
+
+
+def _selection(chat: Chat, request: ListConversations) -> dict[str, Any]:
+    return {"folder": _scope(chat), "tool": request.tool or None, "offset": request.offset, "limit": SHOWN}
+
+
+def _report(report: Report) -> object:
+    return {
+        "jobId": report.job_id,
+        "state": report.state,
+        "counts": dict(Counter(item.status for item in report.items)),
+        "remaining": report.remaining,
+        "items": [_item(item) for item in sorted(report.items, key=lambda item: item.status == "skipped")],
+        "warnings": [describe(warning, "warning") for warning in report.warning_codes],
+        "notices": [describe(notice, "notice") for notice in report.notices],
+    }
+
+
+def _item(item: Item) -> object:
+    fields = {
+        "ref": f"{item.source}:{item.source_id}",
+        "title": item.title,
+        "status": item.status,
+        "reason": item.reason and describe(Message(item.reason, item.facts)),
+        "messages": item.message_count,
+        "estimatedTokens": item.estimated_tokens,
+        "losses": item.losses,
+        "resume": item.status != "planned" and item.resume,
+    }
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,124 @@
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from dshd.api.daemon import EngineStarted, EngineStopped
+from dshd.api.jobs import JobChanged
+from dshd.client import Client
+from tests.support.conversations import KEY, ClaudeLog, PiLog, caller_of, prose, stored
+
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
+
+
+class Refused(Exception):
+    pass
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+
+    def ask(self, method, **params):
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+            file=self.process.stdin,
+            flush=True,
+        )
+        return json.loads(self.process.stdout.readline())["result"]
+
+    def use(self, name, **arguments):
+        result = self.ask("tools/call", name=name, arguments=arguments)
+        if result.get("isError"):
+            raise Refused(result["content"][0]["text"])
+        return json.loads(result["content"][0]["text"])
+
+
+@contextmanager
+def serving(home, *words, **options):
+    with home.popen("dshctl", "mcp", *words, stdin=subprocess.PIPE, **options) as process:
+        server = Server(process)
+        server.ask("initialize", **HELLO)
+        yield server
+    assert process.returncode == 0
+
+
+def titles(rows):
+    return [row["title"] for row in rows]
+
+
+def test_another_project_cannot_be_seen_named_or_scanned_until_the_scope_is_widened(home):
+    ClaudeLog.new(home).turn("fruit: apples")
+    other = ClaudeLog.new(home, home.path / "other").turn("fruit: pears")
+    with serving(home) as server:
+        assert titles(server.use("list_conversations")["conversations"]) == ["fruit: apples"]
+        assert titles(server.use("search_conversations", query="fruit")["conversations"]) == ["fruit: apples"]
+        everything = {"to": "pi", "from": "claude-code", "all": True}
+        assert titles(server.use("preview_transfer", **everything)["items"]) == ["fruit: apples"]
+        assert titles(server.use("preview_transfer", to="pi")["items"]) == ["fruit: apples"]
+        for name in (other.id, "fruit: pears", str(other.path)):
+            with pytest.raises(Refused, match="No conversation has"):
+                server.use("preview_transfer", to="pi", conversations=[name])
+        home.configure('[mcp]\nscope = "all"\n')
+        assert len(server.use("list_conversations")["conversations"]) == 2
+        assert len(server.use("preview_transfer", **everything)["items"]) == 2
+
+
+def test_what_was_said_in_a_copy_in_another_project_stays_there(home):
+    (other := home.path / "other").mkdir()
+    log = ClaudeLog.new(home).turn("apples")
+    copy = home.json("continue", "pi", "--cwd", other, "--apply")["items"][0]["destination"]
+    PiLog(copy).turn("pears")
+    with serving(home) as server:
+        assert server.use("search_conversations", query="pears")["conversations"] == []
+        assert str(other) not in json.dumps(server.use("list_conversations"))
+        log.turn("plums")
+        assert server.use("search_conversations", query="pears")["conversations"] == []
+        assert [row["id"] for row in server.use("list_conversations")["conversations"]] == [log.id]
+
+
+def test_only_its_own_previews_are_applied_and_no_key_gets_out(home):
+    ClaudeLog.new(home).turn(f"use {KEY} please")
+    foreign = home.json("continue", "pi", "--keep-secrets")["jobId"]
+    with serving(home) as server:
+        with pytest.raises(Refused, match="not previewed here"):
+            server.use("apply_transfer", jobId=foreign)
+        for extra in ({"keepSecrets": True}, {"cwd": "/"}, {"targetRoot": "/"}, {"host": "a"}, {"_session": {}}):
+            with pytest.raises(Refused, match="unknown field"):
+                server.use("preview_transfer", to="pi", **extra)
+        preview = server.use("preview_transfer", to="pi")
+        assert not stored(home, "pi")
+        answers = [preview, server.use("apply_transfer", jobId=preview["jobId"]), server.use("list_conversations")]
+        answers.append(server.use("search_conversations", query="please"))
+    assert answers[1]["counts"] == {"written": 1}
+    (copy,) = stored(home, "pi").values()
+    assert KEY[:20] not in json.dumps([answers, prose(copy)])
+
+
+def test_answers_stay_small(home):
+    for number in range(45):
+        ClaudeLog.new(home).turn(f"question {number}")
+    with serving(home) as server:
+        page = server.use("list_conversations", offset=20)
+        preview = server.use("preview_transfer", to="pi", all=True, **{"from": "claude-code"})
+    assert (len(page["conversations"]), page["next"]) == (20, 40)
+    assert (preview["counts"], preview["items"][20:]) == ({"planned": 45}, ["… 25 more"])
+
+
+def test_only_dshs_entry_reports_an_engine_and_once(home, monkeypatch):
+    home.run("jobs", "list")
+    monkeypatch.setenv("DSHD_HOME", str(home.state))
+    dshd = Client(caller_of(home))
+    events = dshd.events()
+    for words in [], ["--engine", os.getpid()], ["--engine", os.getpid()]:
+        with serving(home, *words) as server:
+            server.ask("tools/list")
+    dshd.import_conversations("pi")
+    seen = []
+    while not isinstance(event := next(events), JobChanged):
+        seen.append(event)
+    started = EngineStarted(os.getpid(), round(psutil.Process().create_time() * 1000))
+    assert seen == [started, EngineStopped(os.getpid()), EngineStopped(os.getpid())]
