@@ -37,7 +37,7 @@ def _signs(store: "DshStore") -> Iterator[Sign]:
         if found.id in archived:
             yield Sign("hidden-archived", "note", "dshctl show dsh:{id}", facts)
         elif not os.path.isabs(cwd):
-            yield Sign("dsh-foreign-folder", "warning", "dshctl continue dsh dsh:{id} --cwd .", facts)
+            yield Sign("dsh-foreign-folder", "warning", "dshctl export --to TOOL --session {id} --cwd .", facts)
         elif not os.path.isdir(cwd):
             yield Sign("dsh-folder-gone", "note", "mkdir -p {cwd}", facts | {"cwd": cwd})
 
