@@ -71,7 +71,7 @@ class Gate(asyncssh.SSHClient):
         """`accept` is the fingerprint of a key to take from a host that is not known yet."""
         self.host, self._accept = host, accept
         self.options: dict[str, Any] = {"host": host.name, "port": host.port or (), "username": host.user or ()}
-        resolved = asyncssh.SSHClientConnectionOptions(**self.options, client_keys=None)
+        resolved = asyncssh.SSHClientConnectionOptions(**self.options, config=(), client_keys=None)
         self.account = resolved.username, resolved.host, resolved.port
         self._files = _paths(resolved.config, "UserKnownHostsFile", "~/.ssh/known_hosts", "~/.ssh/known_hosts2")
         self._known = SSHKnownHosts()
@@ -82,16 +82,18 @@ class Gate(asyncssh.SSHClient):
                         self._known.load(line)
         wanted = [host.key, *_paths(resolved.config, "IdentityFile", *_DEFAULT_KEYS)]
         self.keys = [key for key in dict.fromkeys(wanted) if os.path.isfile(key)]
-        name = (resolved.host_key_alias or resolved.host).lower()
+        name = self._name = (resolved.host_key_alias or resolved.host).lower()
         self._entry = name if resolved.port == 22 or resolved.host_key_alias else f"[{name}]:{resolved.port}"
         self._offered: asyncssh.SSHKey | None = None
 
     def known_keys(self, _host: str, _address: str, _port: int | None) -> Any:
-        return self._known.match(self._entry, "", None)
+        """Given the port, asyncssh would also take the keys of port 22, which may be another machine's."""
+        keys, authorities, revoked, *_ = self._known.match(self._entry, "", None)
+        return keys, authorities, [*revoked, *self._known.match(self._name, "", None)[2]]
 
     @property
     def _is_known(self) -> bool:
-        return any(self.known_keys("", "", None))
+        return bool(self.known_keys("", "", None)[0])
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
         """asyncssh asks this about a new key and a changed key alike."""
