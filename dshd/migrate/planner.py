@@ -132,6 +132,8 @@ class _Planner:
             raise DshdError("session-parent-refused")
         children = catalog_facts(session) if log.version < layout.VERSION else []
         mapped = self._job.mapped(log.header.cwd or "")
+        if mapped and ("\0" in mapped or ".." in Path(mapped).parts):  # It would be created outside the map.
+            mapped = None
         cwd = (parent and parent.cwd) or mapped or self._folder
         parent_id = (parent and parent.target_id) or log.header.parent_session
         is_held = parent and parent.reason in ("not-selected", "session-removed")

@@ -335,6 +335,8 @@ def test_only_a_base_from_elsewhere_loses_its_permissions(store):
     assert sum(name.startswith("attachments/") for name in files_under(store.home)) == 3
     shutil.copytree(SAMPLES / "dsh/v4/sessions", store.root, dirs_exist_ok=True)
     assert publish(store, [], id="second", base=find(store, RICH))[1] == {}
+    parcel = store_in(store.caller.home, store.home.parent / "parcel/sessions")
+    assert publish(parcel, [], base=find(store, RICH))[1] == {}
 
 
 def test_an_attachment_is_needed_by_the_logs_changed_since(store):

@@ -177,6 +177,22 @@ def test_an_old_parent_gets_its_children_and_a_child_brings_its_parent(home):
     assert expected in rows_in(logs(home)[parent])
 
 
+def test_many_old_sessions_go_through_a_worker_process(home):
+    [log] = (SAMPLES / "dsh/v0").rglob("session-f268*/*.zstd")
+    rows = rows_in(log)[1:]
+    items = migrate(home, [session(f"s{number}", rows, version=0) for number in range(150)], "--map", f"{PHONE_CWD}=.")
+    assert [item["status"] for item in items.values()] == ["written"] * 150
+    assert len(workspaces(home)["project"]) == 150
+
+
+def test_a_leftover_folder_is_no_obstacle_and_a_cwd_cannot_climb_out_of_a_map(home):
+    entries = [session("s", conversation("hi")), session("up", conversation("hi"), f"{PHONE_CWD}/../../made")]
+    leftover = session("s", [], str(home.project)).path.replace("v4.jsonl.zstd", "lock")
+    place(home.path / ".dsh", Entry("sessions", leftover))
+    items = migrate(home, entries, "--map", f"{PHONE_CWD}=.", "--cwd", "rest")
+    assert (items["s"]["status"], items["up"]["cwd"]) == ("written", str(home.project / "rest"))
+
+
 def test_what_this_machine_has_set_up_is_kept(home):
     (home.path / ".dsh").mkdir()
     (home.path / ".dsh/cordis.patch.yml").write_text(

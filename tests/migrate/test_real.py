@@ -140,7 +140,7 @@ def test_an_import_while_the_engine_runs(home):
 def on_a_phone(home, wrapper, commands):
     """The daemon starts and stops inside the wrapper too."""
     script = " && ".join(f"dshctl {command}" for command in commands) + "; dshctl stop"
-    env = home.env | {"ANDROID_ROOT": "/system"}
+    env = home.env | {"ANDROID_ROOT": "/system", "PROOT_NO_SECCOMP": "1"}  # With its filter, proot 5.4 can miss calls.
     run = subprocess.run([*wrapper, "sh", "-c", script], env=env, input="", capture_output=True, text=True, timeout=200)
     return run.stdout + run.stderr
 

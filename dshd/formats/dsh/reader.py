@@ -84,7 +84,7 @@ class Reader:
         )
 
     def _entries(self) -> Iterator[Entry]:
-        losses, understood = self._losses, 0
+        losses, understood, places = self._losses, 0, sorted(self._summaries, reverse=True)
         rules = Rules(self._log.header) if self._log.is_strict else None
         for event in self._log.events(losses):
             try:
@@ -104,25 +104,24 @@ class Reader:
                     self._first = event.seq
                 if entry := self._entry(said, event.time):
                     yield entry
-            if self._summaries:
-                yield from self._summaries_after(event.seq)
+            while places and places[-1] <= event.seq:
+                yield from self._summaries_at(places.pop())
         if rules:
             rules.finish()
         if not understood and (losses["unknown-record"] or losses["damaged-line"]):
             raise DshdError("not-a-conversation", path=self._log.found.path)
 
-    def _summaries_after(self, seq: int) -> Iterator[Entry]:
-        for place in [place for place in self._summaries if place <= seq]:
-            for event, operation in self._summaries.pop(place):
-                try:
-                    text = self._content(event.parse(Message))[0]
-                except ValueError:
-                    continue  # Counted where the event itself is read.
-                if self._first is None or operation.start_seq <= self._first or operation.start_seq == self._summary:
-                    self._summary = event.seq
-                    yield Compaction(text, event.time)
-                else:  # It leaves earlier messages in the context, which a Compaction would take out.
-                    yield Note(text, event.time)
+    def _summaries_at(self, place: int) -> Iterator[Entry]:
+        for event, operation in self._summaries.pop(place):
+            try:
+                text = self._content(event.parse(Message))[0]
+            except ValueError:
+                continue  # Counted where the event itself is read.
+            if self._first is None or operation.start_seq <= self._first or operation.start_seq == self._summary:
+                self._summary = event.seq
+                yield Compaction(text, event.time)
+            else:  # It leaves earlier messages in the context, which a Compaction would take out.
+                yield Note(text, event.time)
 
     def _entry(self, said: Said, time: int) -> Entry | None:
         message = said.message

@@ -64,6 +64,7 @@ class DshStore(Store):
         for project in [self.root] if is_project else [entry.path for entry in layout.subfolders(self.root)]:
             for folder in layout.subfolders(project):
                 try:
+                    # The log itself may be a link: the engine publishes with link(), which Android's proot fakes.
                     if names := layout.newest_logs(os.listdir(folder.path)):
                         yield Found.at(layout.id_of(folder.name), folder.path + os.sep + max(names))
                 except FileNotFoundError:
@@ -129,8 +130,7 @@ class DshStore(Store):
         head, base = draft.head, draft.base and Log(draft.base, is_strict=True)
         cwd = (draft.replaces and Log(draft.replaces).header.cwd) or head.cwd
         if base:
-            is_from_elsewhere = not Path(base.found.path).resolve().is_relative_to(self.root.resolve())
-            settings = self.settings if is_from_elsewhere else None
+            settings = None if self._is_of_this_machine(base.found) else self.settings
             header = moved_header(base.header, head.id, cwd, settings)
         else:
             created = max(head.created, 0)
@@ -167,13 +167,18 @@ class DshStore(Store):
         listing = None if header.origin else Listing(head.id, cwd, title)
         return Written(steps, staged, head.id, stage.put(path).digests[""], listing)
 
+    def _is_of_this_machine(self, found: Found) -> bool:
+        """A push is packed from the user's own store as it is: only the receiver knows what it has set up."""
+        path = Path(found.path).resolve()
+        return any(path.is_relative_to(root.resolve()) for root in (self.root, DshStore(self.caller).root))
+
     def log_path(self, header: Header) -> Path:
         return layout.session_folder(self.root, header.cwd, header.id) / layout.log_name(self.is_compressed)
 
     def publish_log(self, stage: Stage, path: Path, replaces: Found | None) -> Put:
         """A new session comes as a whole folder. An old one keeps its folder, and with it the engine's lock."""
         if not replaces:
-            return stage.put(path.parent)
+            return stage.put(path if path.parent.exists() else path.parent)  # A folder without a log can be left over.
         if Path(replaces.path) != path:
             raise DshdError("dsh-location-mismatch")
         return replace(stage.put(path), replaces={"": fs.digest(path)})

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from dshd.formats.dsh.early import EarlyShapes
-from dshd.formats.dsh.events import KNOWN_TYPES, Event, Header, Json, raw
+from dshd.formats.dsh.events import KNOWN_TYPES, Event, Header, Json, Time, raw
 from dshd.formats.dsh.layout import VERSION
 
 # The list whose length is the number of chunks, and so of seqs, that such a row stands for.
@@ -66,7 +66,7 @@ class Upgrade:
         if is_strict and seq != self._expected:
             raise ValueError("a gap in seq")
         self._expected = seq + (len(row["data"][_PACKED[kind]]) if is_packed else 1)
-        self._time = msgspec.convert(row["time0" if is_packed else "time"], int)
+        self._time = msgspec.convert(row["time0" if is_packed else "time"], Time)
         if self._version < 2 and (is_packed or kind == "assistant/chunk"):
             yield from self._take_chunk(row)
             return
