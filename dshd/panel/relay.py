@@ -1,0 +1,57 @@
+"""Between a page's WebSocket and the daemon's socket: the same JSON-RPC, but only listed methods and one caller."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from dshd.api import Method, catalog, config, daemon, jobs, migrate, panel, sync, transfer
+from dshd.ipc.connection import Connection
+from dshd.system import jsonio
+
+_METHODS: tuple[Method[Any, Any], ...] = (
+    *(daemon.SUBSCRIBE, panel.BROWSE, config.UPDATE),
+    *(catalog.LIST, catalog.SEARCH, catalog.READ, transfer.START, migrate.SCAN, migrate.START),
+    *(sync.STATUS, sync.RUN, sync.LOG, sync.SIDES, sync.RESOLVE, sync.ALLOW),
+    *(jobs.LIST, jobs.SHOW, jobs.APPLY, jobs.CANCEL, jobs.UNDO, jobs.PURGE),
+)
+ALLOWED = {method.name: method for method in _METHODS}
+
+
+class _Request(msgspec.Struct):
+    id: int
+    method: str
+    params: dict[str, Any] = {}
+
+
+class Relay(Connection):
+    async def serve(self, page: web.WebSocketResponse, session: panel.Open) -> None:
+        """Until either end leaves. The daemon finishes whatever work the page has asked for."""
+        answers, requests = await asyncio.open_connection(sock=self._socket.dup(), limit=jsonio.MAX_LINE_BYTES)
+        answering = asyncio.create_task(_pass_answers(answers, page))
+        try:
+            with suppress(ValueError, RecursionError, ConnectionError):
+                async for message in page:
+                    if message.type != WSMsgType.TEXT:
+                        break
+                    request = jsonio.decode_own(message.data.encode(), _Request)
+                    if method := ALLOWED.get(request.method):
+                        for name in {"caller", "agent"}.intersection(method.params.__struct_fields__):
+                            request.params[name] = getattr(session, name)
+                        requests.write(jsonio.encode_line(request))
+                        await requests.drain()
+                    else:
+                        refusal = {"code": "unknown-method", "facts": {"method": request.method[:80]}}
+                        await page.send_json({"id": request.id, "error": {"data": refusal}})
+        finally:
+            answering.cancel()
+            requests.close()
+
+
+async def _pass_answers(answers: asyncio.StreamReader, page: web.WebSocketResponse) -> None:
+    with suppress(ValueError, ConnectionError):
+        async for line in answers:
+            await page.send_str(line.decode())
+    await page.close()

@@ -1,0 +1,47 @@
+// The catalogues that dshctl uses too, and numbers, dates and paths as people read them.
+
+import { session } from "./session.js";
+
+let words = {};
+export let language;
+
+export async function loadWords(name) {
+  words = await (await fetch(`words/${name}.json`)).json();
+  language = name;
+  document.documentElement.lang = name === "zh" ? "zh-CN" : "en";
+}
+
+export const isWorded = (key) => key in words || `panel.${key}` in words;
+
+/** `panel.<key>` comes first: the page's own words, and its own for messages that name a command-line flag. */
+export function t(key, facts = {}) {
+  const template = (facts?.count === 1 && words[`panel.${key}.one`]) || (words[`panel.${key}`] ?? words[key] ?? key);
+  return template.replace(/\{\{|\}\}|\{(\w+)[^}]*\}/g, (match, name) => (name ? (facts?.[name] ?? "") : match[0]));
+}
+
+/** A `Message` from the daemon; `family` is error, warning or notice. */
+export const word = (family, { code, facts }) => t(`${family}.${code}`, facts);
+
+export const toolTitle = (tool) => session.tools[tool] ?? tool;
+export const number = (value) => value.toLocaleString(language);
+export const moment = (time) => new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "short" });
+
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+const SPANS = { day: 86400, hour: 3600, minute: 60 };
+
+export function relative(time) {
+  const seconds = (new Date(time) - Date.now()) / 1000;
+  if (Math.abs(seconds) > 14 * SPANS.day) return new Date(time).toLocaleDateString(language, { dateStyle: "medium" });
+  const unit = Object.keys(SPANS).find((name) => Math.abs(seconds) >= SPANS[name]);
+  if (!unit) return t(seconds > 1 ? "time.soon" : "time.now");
+  return new Intl.RelativeTimeFormat(language).format(Math.trunc(seconds / SPANS[unit]), unit);
+}
+
+export function shortPath(path) {
+  const rest = path.slice(session.home.length);
+  return path.startsWith(session.home) && /^([\\/]|$)/.test(rest) ? `~${rest}` : path;
+}
