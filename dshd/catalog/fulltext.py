@@ -1,6 +1,7 @@
 """The full-text index from the daemon's side: what it has, and what it lacks."""
 
 import os
+import sqlite3
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
@@ -71,6 +72,11 @@ class FullText:
             self._stores[old.seen.store].pop(old.seen.found, None)
         for document in indexed:
             self._stores[document.seen.store][document.seen.found] = document
+        with self.database.transaction() as connection:
+            if connection.execute("SELECT count(*) FROM documents").fetchone() != (
+                sum(map(len, self._stores.values())),
+            ):
+                raise sqlite3.DatabaseError  # The file was deleted while it was being written.
         self._stamp = self._file_stamp()
 
     def discard(self) -> None:

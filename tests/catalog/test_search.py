@@ -123,6 +123,20 @@ async def test_list_does_not_wait_for_the_text_and_indexing_outlives_its_client(
         assert await ids(ask, "word") == [log.id] and len(runs) == 1
 
 
+async def test_an_index_deleted_while_it_is_written(home, daemon, monkeypatch):
+    log, runs = ClaudeLog.new(home).turn("hello", "word"), []
+
+    def deleting(*arguments, index=indexing.index):
+        runs.append(index(*arguments))
+        if len(runs) == 1:
+            (home.state / "index-text.db").unlink()
+        return runs[-1]
+
+    monkeypatch.setattr(indexing, "index", deleting)
+    async with daemon() as ask:
+        assert await ids(ask, "word") == [log.id]
+
+
 async def test_processes_index_like_a_thread(home, daemon, monkeypatch):
     write_store(home.path, "claude-code", sessions=20, size=2 << 20)
     write_store(home.path, "codex", sessions=20, size=2 << 20, seed=2)
