@@ -62,12 +62,7 @@ def _find_backup(shell: Shell, folder: str | None) -> str | None:
 
     found = shell.call("migrate.scan", {"caller": this_caller(), "path": folder})
     rows = [
-        (
-            moment(each["modifiedAt"]),
-            f"{each['size'] / 2**20:,.1f} MiB",
-            shell.say(f"form.{each['form']}"),
-            each["path"],
-        )
+        (moment(each["modifiedAt"]), _size(each["size"]), shell.say(f"form.{each['form']}"), each["path"])
         for each in found["backups"]
     ]
     if rows and shell.interactive:
@@ -80,6 +75,10 @@ def _find_backup(shell: Shell, folder: str | None) -> str | None:
     else:
         shell.result(found, lambda: shell.say("migrate.none", folders=", ".join(found["searched"]) or "-"))
     return None
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:,.1f} KiB"
 
 
 def _password(shell: Shell, backup: str, from_stdin: bool) -> str | None:
