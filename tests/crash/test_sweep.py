@@ -188,13 +188,14 @@ def test_the_order_of_syncs_survives_a_power_cut(home):
 
 @pytest.mark.real
 def test_the_real_dsh_lists_the_store_after_a_crash_and_after_its_recovery(home):
-    native = client("dsh", home.path).record(home.project)
+    dsh = client("dsh", home.path)
+    native = dsh.record(home.project)
     ClaudeLog.new(home).turn("one")
     ClaudeLog.new(home).turn("two")
     scene = Scene(home, home.path / ".dsh", transfer(home, "dsh"))
     scene.reset()
     in_daemon(home, scene.action, "kill", last_rename(scene) - 1)
-    rows = client("dsh", home.path).listed(home.project)
+    rows = dsh.listed(home.project)
     assert len(rows) == 2 and not any(row.error for row in rows)
     in_daemon(home)
-    assert [row.id for row in client("dsh", home.path).listed(home.project)] == [native]
+    assert [row.id for row in dsh.listed(home.project)] == [native]

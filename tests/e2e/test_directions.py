@@ -4,7 +4,9 @@ import pytest
 
 from dshd.config.tools import TOOLS
 from dshd.transfer.filters import IMPORT_NOTE
+from tests.support import programs
 from tests.support.clients import client
+from tests.support.home import Home
 
 pytestmark = pytest.mark.real
 
@@ -24,25 +26,36 @@ def expected(tag):
 def assert_sent_once_in_order(history, wanted):
     places = [[i for i, sent in enumerate(history) if sent[0] == kind and text in sent[2]] for kind, text in wanted]
     assert all(len(found) == 1 for found in places), (wanted, places, history)
-    assert [place for (place,) in places] == sorted(place for (place,) in places), history
+    # Parallel calls finish in any order.
+    order = [place for (place,), (_, text) in zip(places, wanted, strict=True) if not text.startswith("beta")]
+    assert order == sorted(order), history
     calls, results = ([id for kind, id, _ in history if kind == wanted_kind] for wanted_kind in ("call", "result"))
-    assert calls == results
+    assert sorted(calls) == sorted(results)
     assert sum(IMPORT_NOTE in text for _, _, text in history) == 1
+
+
+@pytest.fixture(scope="module")
+def six_tools(tmp_path_factory):
+    """One home in which each tool has had a conversation: (home, clients, ids)."""
+    home = Home(tmp_path_factory.mktemp("six").resolve(), programs.PATH)
+    clients = {tool: client(tool, home.path) for tool in TOOLS}
+    yield home, clients, {tool: clients[tool].record(home.project, tag=tool) for tool in TOOLS}
+    home.close()
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("target", TOOLS)
-def test_every_other_tool_resumes_here(home, target):
-    ids = {tool: client(tool, home.path).record(home.project, tag=tool) for tool in TOOLS}
-    receiver, copies = client(target, home.path), {}
-    for source in TOOLS.keys() - {target}:
+def test_every_other_tool_resumes_here(six_tools, target):
+    home, clients, ids = six_tools
+    receiver, copies = clients[target], {}
+    for source in sorted(TOOLS.keys() - {target}):
         if target == "dsh":
-            words = ("import", "--from", source)
+            words = ("import", "--from", source, "--session")
         elif source == "dsh":
-            words = ("export", "--to", target)
+            words = ("export", "--to", target, "--session")
         else:
-            words = ("continue", target, ids[source])
-        (copies[source],) = home.json(*words, "--apply")["items"]
+            words = ("continue", target)
+        (copies[source],) = home.json(*words, ids[source], "--apply")["items"]
     rows = {row.id: row for row in receiver.listed(home.project)}
     for source, item in copies.items():
         assert rows[item["targetId"]].title == item["title"]
@@ -60,12 +73,13 @@ def test_every_other_tool_resumes_here(home, target):
 @pytest.mark.parametrize("route", [("claude-code", "dsh", "codex"), ("dsh", "opencode", "pi"), ("reasonix", "codex")])
 def test_a_conversation_comes_home_with_each_turn_once(home, route):
     start, *stops = route
-    client(start, home.path).record(home.project, tag=start)
+    clients = {tool: client(tool, home.path) for tool in route}
+    clients[start].record(home.project, tag=start)
     wanted = expected(start)
     for hop, tool in enumerate([*stops, start, stops[0]]):
         (item,) = home.json("continue", tool, "--apply")["items"]
         assert item["change"] == ("new" if hop < len(stops) else "continued")
         script = [{"text": f"answer of hop {hop}"}]
-        history = client(tool, home.path).resume(home.project, item["targetId"], f"prompt of hop {hop}", script)
+        history = clients[tool].resume(home.project, item["targetId"], f"prompt of hop {hop}", script)
         assert_sent_once_in_order(history, wanted)
         wanted += [("user", f"prompt of hop {hop}"), ("assistant", f"answer of hop {hop}")]
