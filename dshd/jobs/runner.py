@@ -102,9 +102,9 @@ class Runner:
             if job := self.active.get(id):
                 job.scope.cancel()
                 await job.ended.wait()
-            if report := await self._forwarded(id, CANCEL):
-                return report
             record = await self._journal.job(id)
+            if record.state != "cancelled" and (report := await self._forwarded(id, CANCEL)):
+                return report
             if record.state == "planned":
                 await self._settler.roll_back(record, "cancelled")
                 await self._ended(record)
@@ -213,7 +213,8 @@ class Runner:
         record = job.record
         async with job.workers:
             plan = await planner(job, request)
-        await anyio.lowlevel.checkpoint_if_cancelled()
+        if not record.elsewhere:  # Else it is over already, and a cancel comes too late.
+            await anyio.lowlevel.checkpoint_if_cancelled()
         record.plan = plan
         if record.dry_run:
             for change in plan.changes:

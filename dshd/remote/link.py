@@ -22,8 +22,8 @@ from dshd.system import fs, jsonio
 P = TypeVar("P")
 R = TypeVar("R")
 
-# Where pipx, uv, pip --user and Homebrew put programs.
-_USUAL_FOLDERS = "$HOME/.local/bin:$HOME/bin:/usr/local/bin:/opt/homebrew/bin"
+# Where pipx, uv, pip --user, Homebrew and OpenCode's installer put programs.
+_USUAL_FOLDERS = "$HOME/.local/bin:$HOME/bin:/usr/local/bin:/opt/homebrew/bin:$HOME/.opencode/bin"
 # Tried in turn until one greets. They are constant: whatever a user typed travels on stdin.
 _COMMANDS = (
     # A login shell, since a profile sets PATH and may move the tools' stores. It must not read our stdin.

@@ -47,6 +47,7 @@ class Push:
             uploaded = await link.upload(file, label.size, job.advance)
             await anyio.to_thread.run_sync(fs.remove, job.folder)
             self._record.elsewhere = str(self._host)
+            self._record.plan.notices = [_runs_on(self._host)]  # For the report of a failure.
             await journal.save(self._record)
             # A `Delivery` but for its caller, which only the other machine knows.
             delivery = {"jobId": self._record.id, "parcel": uploaded, "label": label, "apply": trip.apply}
@@ -129,9 +130,13 @@ def _plan_of(report: Report) -> Plan:
     return Plan(list(map(Change, report.items)), target, warnings=report.warning_codes, notices=report.notices)
 
 
+def _runs_on(host: Host) -> Message:
+    return Message("remote-job", {"host": str(host)})
+
+
 def _seen_from_here(report: Report, link: Link) -> Report:
     report.kind, report.failure = "push", report.failure and link.placed(report.failure)
-    report.notices = [Message("remote-job", {"host": str(link.host)}), *report.notices]
+    report.notices = [_runs_on(link.host), *report.notices]
     for item in report.items:
         item.resume = item.resume and resume_over_ssh(link.host, item.resume, link.greeting.platform)
     return report
