@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 from dshd.errors import DshdError
 from dshd.sync.conflicts import copy_name
-from dshd.sync.git import FILE_MODES, SUBMODULE_MODE, Change, Git, nul_joined, parents
+from dshd.sync.git import FILE_MODES, SUBMODULE_MODE, Change, Entry, Git, nul_joined, parents
 from dshd.sync.text import merge_text
 from dshd.sync.worktree import STAGE
 from dshd.system import fs
@@ -55,11 +55,11 @@ def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Chang
             fs.sync_all(stage / path for path in arriving if not (stage / path).is_symlink())
         # The stamps are taken before git looks, so an unchanged stamp means that its verdict still holds.
         stamps = {change.path: _stamp(root / change.path) for change in files}
-        dirty = set(git.names("diff", "--name-only", "--no-renames", "-z", old or git.empty_tree, "--"))
+        dirty = _differing(git, {change.path: change.old for change in files if change.old and stamps[change.path]})
         for change in files:
             if not change.old:
                 _check_free(git, change.path, stage, leaving)
-            elif change.path in dirty and stamps[change.path]:
+            elif change.path in dirty:
                 _merge_held(git, change, stage, held)
         with ExitStack() as stack:
             _swap(root, stage, arriving, leaving, stamps, stack)
@@ -79,6 +79,15 @@ def _stamp(path: Path) -> Stamp | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return None if stat.S_ISDIR(found.st_mode) else (found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode)
+
+
+def _differing(git: Git, expected: dict[str, Entry]) -> set[str]:
+    """Judged by content, in an index of their own: the real one may mark an edited file as unchanged."""
+    if not expected:
+        return set()
+    index = git.scratch_index(None)
+    git.set_entries(expected, index)
+    return set(git.names("ls-files", "-z", "--modified", env=index))
 
 
 def _refuse_twins(git: Git, commit: str) -> None:

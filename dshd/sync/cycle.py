@@ -92,8 +92,8 @@ class Cycle:
             if not (changed and self._visit):
                 break
             await self._visit_peer()
-            if not self._visit or not (self._visit.offer or self._visit.is_ours):
-                break  # Asking plain git whether a script has pushed again would cost another login.
+            if not (self._visit and self._visit.offer):
+                break  # Asking plain git whether the peer has pushed again would cost another login.
 
     @contextmanager
     def _phase(self, index: int) -> Iterator[None]:

@@ -7,6 +7,7 @@ import os
 import time
 from collections import namedtuple
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from subprocess import CompletedProcess
 
@@ -33,6 +34,7 @@ _QUIET = {
 }
 # A file is replaced only once its old text is in a commit, so commits must survive a power cut. Git 2.36 and later.
 _DURABLE = {"core.fsync": "added", "core.fsyncMethod": "batch"}
+_SCRATCH = {"core.fsync": "committed", "core.splitIndex": "false", "core.fsmonitor": "", "core.ignoreStat": "false"}
 
 
 class Git:
@@ -49,7 +51,7 @@ class Git:
         # Settings go through the environment, which other users cannot read.
         full = {**self._env, **env}
         count = int(full.get("GIT_CONFIG_COUNT") or 0)
-        for key, value in {**_DURABLE, **config}.items():
+        for key, value in {**(_SCRATCH if "GIT_INDEX_FILE" in env else _DURABLE), **config}.items():
             full |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
             count += 1
         full["GIT_CONFIG_COUNT"] = str(count)
@@ -77,9 +79,9 @@ class Git:
     ) -> str:
         return os.fsdecode(self.raw(*args, stdin=stdin, env=env, config=config)).removesuffix("\n")
 
-    def names(self, *args: str) -> list[str]:
+    def names(self, *args: str, env: Mapping[str, str] = {}) -> list[str]:
         """The fields of a command that was given `-z`."""
-        return self(*args).split("\0")[:-1]
+        return self(*args, env=env).split("\0")[:-1]
 
     def path(self, name: str) -> str:
         return os.path.join(self.root, name)
@@ -152,10 +154,13 @@ class Git:
             lines = (f"{' '.join(entry or absent)}\t{path}" for path, entry in removals_first)
             self("update-index", "-z", "--index-info", stdin=nul_joined(lines), env=env)
 
-    def scratch_index(self, commit: str) -> dict[str, str]:
-        """The environment for an index of our own that holds `commit`. Git refuses unsafe paths here."""
+    def scratch_index(self, commit: str | None) -> dict[str, str]:
+        """The environment for an index of our own that holds `commit`, or nothing. Git refuses unsafe paths here."""
         env = {"GIT_INDEX_FILE": self.own("index")}
-        self("read-tree", commit, env=env, config={"core.fsync": "none", "core.splitIndex": "false"})
+        with suppress(FileNotFoundError):
+            os.unlink(self.own("index"))
+        if commit:
+            self("read-tree", commit, env=env)
         return env
 
 

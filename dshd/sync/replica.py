@@ -146,7 +146,7 @@ class Replica:
                 self.retried, newcomer = True, self.head if newcomer == "" else newcomer
                 if blocked.path in self.held:
                     raise DshdError("sync-held-in-the-way", path=blocked.path) from None
-                if self.head == before and not self.git.attempt("check-ignore", "-q", "--", blocked.path).returncode:
+                if not attempts_left and self.head == before:
                     raise DshdError("sync-ignored-in-the-way", path=blocked.path) from None
                 if not attempts_left:
                     raise DshdError("sync-file-busy", path=blocked.path) from None

@@ -31,7 +31,7 @@ def look(git: Git, read_only: bool = False) -> Snapshot:
     options = ("--porcelain=v2", "-b", "-z", "-uall", "--no-renames", "--no-ahead-behind")
     headers: dict[str, str] = {}
     edited, deleted, staged, nested, unmerged = (list[str]() for _ in range(5))
-    for field in git("status", *options, env={"GIT_OPTIONAL_LOCKS": "0" if read_only else "1"}).split("\0")[:-1]:
+    for field in git.names("status", *options, env={"GIT_OPTIONAL_LOCKS": "0" if read_only else "1"}):
         kind, rest = field[0], field[2:]
         if kind == "#":
             headers.update([rest.partition(" ")[::2]])

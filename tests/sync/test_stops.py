@@ -136,6 +136,15 @@ def test_an_ignored_file_is_not_overwritten(new_pair, command, side):
     assert tree(here)["private.md"] == b"only here\n"
 
 
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_was_told_not_to_see_is_not_overwritten(pair, flag):
+    git(pair.local, "update-index", flag, "other.md")
+    write(pair.local / "other.md", "only here\n")
+    append(pair.work / "other.md", "arriving\n")
+    assert pair.fails() == "sync-ignored-in-the-way"
+    assert tree(pair.local)["other.md"] == b"only here\n"
+
+
 def test_an_ignored_link_is_not_written_through(pair, tmp_path):
     write(pair.local / ".git/info/exclude", "notes\n")
     (pair.local / "notes").symlink_to(tmp_path)
