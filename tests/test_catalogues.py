@@ -10,7 +10,9 @@ import dshd
 from dshd.i18n import LANGUAGES, catalogue, system_language
 
 PACKAGE = Path(dshd.__file__).parent
-NODES = [node for path in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))]
+SOURCES = [path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")]
+NODES = [node for source in SOURCES for node in ast.walk(ast.parse(source))]
+CHAT_ROLES = {"user", "assistant", "tool", "system"}  # Some formats have a Message of their own.
 
 
 def fields(template):
@@ -41,8 +43,8 @@ def test_every_error_is_worded_from_the_facts_that_it_is_given():
 
 def test_every_message_loss_and_help_text_is_worded():
     english = catalogue("en")
-    for call in literal_calls("Message"):
-        assert any(f"{family}.{call.args[0].value}" in english for family in ("error", "warning", "notice"))
+    for code in {call.args[0].value for call in literal_calls("Message")} - CHAT_ROLES:
+        assert any(f"{family}.{code}" in english for family in ("error", "warning", "notice")), code
     for call in literal_calls("shell.say"):
         assert call.args[0].value in english
     for node in NODES:
