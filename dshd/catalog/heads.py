@@ -65,7 +65,7 @@ class Holdings:
         scan, self.trouble = self._lookout.scan(store)
         labels: dict[str, str] = {}
         with suppress(DshdError, OSError):  # Describing will meet it again, and report it.
-            labels = getattr(store, "labels", dict)()
+            labels = store.labels()
         if (scan, labels) == self._settled:
             return []
         self._gone = self.sessions.keys() - scan

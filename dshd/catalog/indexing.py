@@ -121,7 +121,7 @@ class _Writer:
         try:
             seam, size, added = _seam(found.path, found.size), old.seen.found.size, None
             if old.seam is not None and size < found.size and _seam(found.path, size) == old.seam:
-                added = getattr(store, "read_added", lambda *_: None)(found, size)
+                added = store.read_added(found, size)
             return words.texts(store.read(found).entries if added is None else added), seam, added is not None
         except Exception as error:
             self._trouble = Message.of(error)

@@ -37,9 +37,7 @@ class Lookout:
         settled = time.time_ns() - _TICK_NS
         with suppress(OSError):
             folders = {
-                folder: _stamp(folder)
-                for top, depth in getattr(store, "territory", list)()
-                for folder in _folders(str(top), depth)
+                folder: _stamp(folder) for top, depth in store.territory() for folder in _folders(str(top), depth)
             }
         try:
             self._found += store.scan()

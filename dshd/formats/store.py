@@ -104,6 +104,22 @@ class Store(ABC):
         prompts = (entry.text for entry in conversation.entries if isinstance(entry, Prompt) and entry.text.strip())
         return replace(conversation.head, title=title_from(next(prompts, "")))
 
+    # Three ways to spare `list` and `search` some work, or to keep them right. A store need have none.
+
+    def territory(self) -> list[tuple[Path, int]]:
+        """Folders, each with a depth, whose listings alone decide which files `scan` yields. Only for a store whose
+        every `Found` has its file's own size and time."""
+        return []
+
+    def labels(self) -> dict[str, str]:
+        """By id, whatever `describe` takes from outside the conversation's own file."""
+        return {}
+
+    def read_added(self, found: Found, size: int) -> Iterator[Entry] | None:
+        """The entries that a `.jsonl` file gained since it had `size` bytes, which are whole lines and unchanged.
+        None when it must be read again, as after a rewind. Only prompts and replies need be exact."""
+        return None
+
     def revision(self, found: Found) -> str:
         """Changes whenever the tool changes the conversation."""
         return fs.digest(Path(found.path))

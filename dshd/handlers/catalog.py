@@ -1,5 +1,6 @@
 """`dshctl list`, `search` and `show`."""
 
+import gc
 import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -187,6 +188,7 @@ class CatalogHandlers(Handlers):
             async with self._text_lock, self._heads_lock:
                 self._library, self._index = Library(Path(state_folder())), FullText(Path(state_folder()))
                 self._kinship, self._is_kinship_stale = {}, True
+            gc.collect()
             memory.release()
 
 

@@ -69,6 +69,25 @@ def peek(found: Found) -> Head | None:
     return replace(head, title=title) if title and opening.head.created else None
 
 
+def added(found: Found, size: int) -> Iterator[Entry] | None:
+    """The same stretch of the file, with and without its new lines, shows whether they only lengthen the branch."""
+    start = max(size - PEEK_BYTES, 0)
+
+    def tree_until(end: int) -> Tree:
+        with open(found.path, "rb", BUFFER_BYTES) as file:
+            file.seek(start)
+            return Tree(found.id, ((start + at, line) for at, line in jsonio.lines(file, end - start)), Losses())
+
+    before, after = tree_until(size), tree_until(found.size)
+    old, live = before.live(), after.live()
+    # A node whose parent lies before the stretch is a rewind, though the tree bridges the gap.
+    if not old or live[: len(old)] != old or max(after.bridged, default=0) >= len(before.numbers):
+        return None
+    if after.offsets[: len(before.offsets)] != before.offsets or not (before.knows_choice and after.knows_choice):
+        return None  # A record was replaced, or the client was told to resume from before the stretch.
+    return _Reader(found.path, Losses()).entries(live[len(old) :], after.offsets, after.sizes, after.groups)
+
+
 def _entries(path: str, tree: Tree, losses: Losses) -> Iterator[Entry]:
     return _Reader(path, losses).entries(tree.live(), tree.offsets, tree.sizes, tree.groups)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshd.config.caller import Caller
-from dshd.conversation import Conversation, Head, Losses
+from dshd.conversation import Conversation, Entry, Head, Losses
 from dshd.errors import DshdError
 from dshd.formats.claude import reader, writer
 from dshd.formats.claude.records import side_folder
@@ -64,6 +64,12 @@ class ClaudeStore(Store):
 
     def describe(self, found: Found) -> Head:
         return (found.size > 2 * reader.PEEK_BYTES and reader.peek(found)) or super().describe(found)
+
+    def territory(self) -> list[tuple[Path, int]]:
+        return [(self.root, 1)] if self._is_default else []
+
+    def read_added(self, found: Found, size: int) -> Iterator[Entry] | None:
+        return reader.added(found, size)
 
     def check_writable(self) -> list[Message]:
         settings = _Settings()

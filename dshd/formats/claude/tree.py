@@ -143,6 +143,12 @@ class Tree:
             self.offsets[node], self.sizes[node], self.parents[node], self.kinds[node] = offset, size, parent, kind
         return node
 
+    @property
+    def knows_choice(self) -> bool:
+        """Whether the node that `last-prompt` names, if any, is among these."""
+        named = self._choice[0].leaf_uuid if self._choice else None
+        return not named or named in self.numbers
+
     def leaf(self) -> int:
         """The node that the client would resume from; -1 when there is none."""
         count = len(self.numbers)

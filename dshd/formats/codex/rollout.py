@@ -58,6 +58,16 @@ class Rollout:
         undone = _undone(_lines(pieces), losses)
         return (line for line, is_undone in zip(_lines(pieces), undone, strict=False) if not is_undone)
 
+    def lines_after(self, size: int) -> Iterator[bytes] | None:
+        """Those beyond the first `size` bytes of a plain file. None if they take back a turn."""
+
+        def added() -> Iterator[bytes]:
+            with open(self.found.path, "rb", _BUFFER_BYTES) as file:
+                file.seek(size)
+                yield from (line for _, line in jsonio.lines(file, self.found.size - size))
+
+        return None if any(_ROLLED_BACK in line for line in added()) else added()
+
     def _pieces(self, losses: Losses) -> list[tuple[str, int | None]]:
         """Each file of the history, oldest first, with how many of its uncompressed bytes count."""
         pieces = {self.found.path: None if self.found.path.endswith(".zst") else self.found.size}

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from dshd.config.caller import Caller
-from dshd.conversation import Conversation, Head, Losses, Origin, Prompt, Ref, title_from
+from dshd.conversation import Conversation, Entry, Head, Losses, Origin, Prompt, Ref, title_from
 from dshd.errors import DshdError
 from dshd.formats import fields
 from dshd.formats.codex import home, writer
@@ -78,6 +78,18 @@ class CodexStore(Store):
         entries = Reader(rollout, Losses()).entries(rollout.lines(Losses(), with_undone=True))
         prompts = (entry.text for entry in entries if isinstance(entry, Prompt) and entry.text.strip())
         return replace(head, title=title_from(next(prompts, "")))
+
+    def territory(self) -> list[tuple[Path, int]]:
+        return [(folder, 64) for folder in self._folders]
+
+    def labels(self) -> dict[str, str]:
+        beside = self._codex_home or self.root
+        titles = home.titles(beside)
+        return titles | {id: f"{titles.get(id)} {original}" for id, original in home.imports(beside).items()}
+
+    def read_added(self, found: Found, size: int) -> Iterator[Entry] | None:
+        rollout = self._open(found)
+        return None if (lines := rollout.lines_after(size)) is None else Reader(rollout, Losses()).entries(lines)
 
     def _open(self, found: Found) -> Rollout:
         rollout = Rollout(found, lambda id: self._locate(id, found.path))

@@ -84,6 +84,9 @@ class DshStore(Store):
     def read(self, found: Found) -> Conversation:
         return Reader(Log(found)).conversation()
 
+    def territory(self) -> list[tuple[Path, int]]:
+        return [(self.root, 2)]
+
     def validate(self, staged: Found) -> Conversation:
         return Reader(self.open_staged(staged)).conversation()
 

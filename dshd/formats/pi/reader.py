@@ -1,7 +1,9 @@
 """A session file as a conversation."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from itertools import chain, pairwise
 
 from dshd.conversation import (
     Call,
@@ -20,7 +22,7 @@ from dshd.conversation import (
     Usage,
 )
 from dshd.formats import fields
-from dshd.formats.pi.records import UNKNOWN_MODEL, Content, Message, Record
+from dshd.formats.pi.records import UNKNOWN_MODEL, Content, Message, Node, Record
 from dshd.formats.pi.tree import Tree
 from dshd.formats.store import Found
 from dshd.system import jsonio
@@ -30,6 +32,7 @@ _BOOKKEEPING = {
     *("compaction", "context_edit"),  # These two take effect at another place in the history.
 }
 _BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:\n\n<summary>\n"
+_LAST_LINE_BYTES = 1 << 20
 _DSH_ID = re.compile(r"session-[0-9a-f-]{36}$|shuttle-")
 
 
@@ -43,6 +46,23 @@ def read(found: Found) -> Conversation:
     created, updated = fields.parse_time(header.timestamp), fields.parse_time(tree.updated)
     head = Head(found.id, tree.title, header.cwd, created, updated, origin)
     return Conversation(head, _entries(found, tree, losses), losses)
+
+
+def added(found: Found, size: int) -> Iterator[Entry] | None:
+    """Pi's leaf is the file's last entry, so new entries lengthen the branch if each follows the one before it."""
+
+    def lines(start: int, end: int) -> Iterator[bytes]:
+        with open(found.path, "rb", buffering=1 << 16) as file:
+            file.seek(start)
+            yield from (line for _, line in jsonio.lines(file, end - start))
+
+    last = deque(lines(max(size - _LAST_LINE_BYTES, 0), size), maxlen=1)
+    nodes = (jsonio.record(line, Node, Losses()) for line in chain(last, lines(size, found.size)))
+    follows = (a and b and a.id and b.parent_id == a.id and b.type != "context_edit" for a, b in pairwise(nodes))
+    if not (last and all(follows)):
+        return None
+    records = filter(None, (jsonio.record(line, Record, Losses()) for line in lines(size, found.size)))
+    return filter(None, (_entry(record, Losses()) for record in records if record.type not in _BOOKKEEPING))
 
 
 def _entries(found: Found, tree: Tree, losses: Losses) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dshd.config.caller import Caller
-from dshd.conversation import Conversation, Losses, Ref
+from dshd.conversation import Conversation, Entry, Losses, Ref
 from dshd.errors import DshdError
 from dshd.formats import fields
 from dshd.formats.pi import reader, writer
@@ -69,6 +69,12 @@ class PiStore(Store):
             with suppress(OSError):
                 _check_version(newest)
         return []
+
+    def territory(self) -> list[tuple[Path, int]]:
+        return [(self.root, 64), (self._agent, 0)]
+
+    def read_added(self, found: Found, size: int) -> Iterator[Entry] | None:
+        return reader.added(found, size)
 
     def foreign_copies(self, source: Ref) -> list[str]:
         return [source.id] if source.tool == "dsh" else []
