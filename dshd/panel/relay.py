@@ -12,7 +12,7 @@ from dshd.ipc.connection import Connection
 from dshd.system import jsonio
 
 _METHODS: tuple[Method[Any, Any], ...] = (
-    *(daemon.SUBSCRIBE, panel.BROWSE, config.UPDATE),
+    *(daemon.HELLO, daemon.SUBSCRIBE, panel.BROWSE, config.UPDATE),
     *(catalog.LIST, catalog.SEARCH, catalog.READ, transfer.START, migrate.SCAN, migrate.START),
     *(sync.STATUS, sync.RUN, sync.LOG, sync.SIDES, sync.RESOLVE, sync.ALLOW),
     *(jobs.LIST, jobs.SHOW, jobs.APPLY, jobs.CANCEL, jobs.UNDO, jobs.PURGE),

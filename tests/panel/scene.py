@@ -12,8 +12,8 @@ from PIL import Image
 
 from dshd.config.caller import Caller
 from dshd.formats import open_store
-from tests.panel.browser import PHONE, Tabs, chromium, expect
-from tests.support import offline, peer, programs
+from tests.panel.browser import PHONE, Tabs, chromium, expect, press
+from tests.support import backups, offline, peer, programs
 from tests.support.conversations import KEY, ClaudeLog, Log
 from tests.support.home import SAMPLES, Home
 
@@ -39,8 +39,8 @@ STORY = {
 }
 # Hours ago, project, the tools that hold it, and its first prompt in each language.
 OTHERS = (
-    (2, "shop", ["dsh"], "Move order totals from floats to decimals", "把订单金额从浮点数改为定点数"),
-    (5, "infra", ["codex"], "Why does the nightly backup take an hour?", "每晚的备份为什么要跑一个小时？"),
+    (2, "shop", ["dsh"], "Store order totals as decimals", "把订单金额从浮点数改为定点数"),
+    (5, "infra", ["codex"], "Why is the nightly backup slow?", "每晚的备份为什么要跑一个小时？"),
     (26, "shop", ["pi", "dsh"], "Add rate limits to the public API", "给公开 API 加上限流"),
     (30, "notes-app", ["claude-code"], "Make search work offline", "让搜索在离线时也能用"),
     (52, "infra", ["reasonix"], "Plan the upgrade to Postgres 17", "规划升级到 Postgres 17"),
@@ -115,9 +115,19 @@ def draw(tabs, home, language):
     expect(page.locator(".prompt")).to_have_count(2)
     save(page, f"panel-{language}.png")
     if language == "zh":
-        add_backups(home)
+        # Without this, the preview would begin with a notice about DSH's log upload.
+        peer.write(home.path / ".dsh/cordis.patch.yml", "- {id: session-log-deepseek, config: {enabled: false}}\n")
+        sessions = [
+            backups.session(f"session-{hours}", backups.conversation(*[prompt] * hours), agentPreset="standard")
+            for hours, *_, prompt in OTHERS
+        ]
+        (home.path / "Downloads").mkdir()
+        backups.pack(sessions, home.path / "Downloads/DSHA-backup.tar.gz")
         page = tabs.open(home, "migrate", language, device_scale_factor=1.5, **PHONE)
-        page.get_by_role("button", name="v5.tar.gz").click()
+        page.get_by_role("button", name="DSHA-backup").click()
+        press(page, "校验并预览")
+        page.get_by_role("checkbox").nth(1).uncheck()
+        page.get_by_role("heading", level=1).scroll_into_view_if_needed()
         save(page, "panel-phone.png")
     else:
         add_sync_trouble(home)

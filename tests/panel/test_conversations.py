@@ -114,11 +114,20 @@ def test_apply_needs_a_preview_of_the_form_as_it_is(tabs, home):
     expect(stage(imports)).to_have_text("Done")
     assert [prose(entries)[-1] for entries in stored(home, "dsh").values()] == ["answer to second"]
 
+    (home.path / "elsewhere").mkdir()
+    (home.path / "exported").mkdir()
     exports.get_by_label("Conversations").fill("second")
+    exports.get_by_text("More options").click()
+    exports.get_by_label("Folder mappings").fill(f"\n{home.project} = ~/elsewhere\n")
+    exports.get_by_role("button", name="Browse").first.click()
+    press(page, "exported")
+    expect(page.get_by_text("Nothing to choose here")).to_be_visible()
+    press(page, "Choose this folder")
     press(exports, "Preview")
     press(exports, "Apply")
     expect(stage(exports)).to_have_text("Done")
-    assert len(stored(home, "pi")) == 1
+    [copy] = (home.path / "exported").rglob("*.jsonl")
+    assert PiLog(copy).records()[0]["cwd"] == str(home.path / "elsewhere")
     assert [job["state"] for job in home.json("jobs", "list")["jobs"]] == ["done", "done"]
 
 

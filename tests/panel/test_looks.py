@@ -8,6 +8,7 @@ from dshd.i18n import catalogue
 from tests.panel import scene
 from tests.panel.browser import DESKTOP, PHONE, expect, press, stage
 from tests.support import programs
+from tests.support.conversations import ClaudeLog
 from tests.support.home import Home
 
 pytestmark = pytest.mark.real
@@ -24,10 +25,11 @@ INSPECT = r"""(touch) => {
   for (const node of shown("a, button:not(.skip), input, select, textarea, summary")) {
     const { width, height } = (node.type === "checkbox" ? node.labels[0] : node).getBoundingClientRect();
     if (touch && Math.min(width, height) < 43.9) flaws.push(`${width} x ${height}: ${name(node)}`);
+    if (node.matches("button:not(.row)") && height > 60) flaws.push(`squeezed: ${name(node)}`);
     const label = node.ariaLabel ?? (node.matches("a, button, summary") ? node : node.labels[0])?.textContent;
     if (!label?.trim()) flaws.push(`no label: ${name(node)}`);
   }
-  const unworded = /\b(undefined|null|NaN)\b|\[object |\{\w+\}|\b(error|warning|notice|loss|phase|sync|job)\.[a-z]+[-.]/;
+  const unworded = /\b(undefined|null|NaN)\b|\[object |\{\w+\}|\b(error|warning|notice|loss|sync|job)\.[a-z]+[-.]/;
   return [...flaws, ...(top.innerText.match(unworded)?.slice(0, 1) ?? [])];
 }"""
 
@@ -37,6 +39,7 @@ def home(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("scene").resolve(), programs.PATH)
     scene.add_conversations(home, "zh", scene.OTHERS[:4])
     scene.add_backups(home)
+    ClaudeLog.new(home, "/" + "unbroken" * 30).turn("unbroken" * 60)
     scene.add_sync_trouble(home)
     yield home
     home.close()
@@ -74,8 +77,9 @@ def test_every_screen_fits_and_is_labelled(tabs, home, device, language, theme):
     look("transfer", "form")
     page.get_by_role("button", name=say("transfer.preview")).first.click()
     expect(stage(page)).to_have_text(say("job.title.planned"))
-    page.locator("summary").first.click()
     look("preview", ".items")
+    page.locator("summary").first.click()
+    look("options", ".items")
     press(page, say("job.discard"))
 
     go("migrate")

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -81,17 +82,21 @@ def test_a_running_job_outlasts_its_page_until_it_is_cancelled(tabs, home):
     pack([large], home.path / "Downloads/large.tar.gz")
     page = tabs.open(home, "migrate")
     daemon = psutil.Process(home.json("status")["pid"])
-    [server] = daemon.children()
 
-    def paused_worker():
-        [worker] = wait_for(lambda: [each for each in daemon.children() if each != server and each.name()])
-        wait_for(lambda: "dshd.worker" in worker.cmdline())
+    def pause_worker():
+        [worker] = wait_for(lambda: [each for each in daemon.children() if "dshd.worker" in each.cmdline()])
         worker.suspend()
         return worker
 
+    def start_and_pause(name):
+        expect(page.get_by_role("button", name=name)).to_be_visible()
+        with ThreadPoolExecutor() as threads:
+            pausing = threads.submit(pause_worker)
+            press(page, name)
+        return pausing.result()
+
     page.get_by_role("button", name="large.tar.gz").click()
-    press(page, "Verify and preview")
-    paused_worker()
+    start_and_pause("Verify and preview")
     expect(page.get_by_role("progressbar")).to_have_accessible_name("Checking sessions")
     page.reload()
     expect(page.get_by_role("progressbar")).to_have_accessible_name("Checking sessions")
@@ -99,8 +104,7 @@ def test_a_running_job_outlasts_its_page_until_it_is_cancelled(tabs, home):
     expect(stage(page)).to_have_text("Cancelled")
 
     press(page, "Verify and preview")
-    press(page, "Apply")
-    worker = paused_worker()
+    worker = start_and_pause("Apply")
     page.close()
     page = tabs.open(home, "migrate")
     page.get_by_role("link", name="Show it").click()

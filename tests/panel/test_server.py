@@ -19,6 +19,7 @@ from dshd.panel.server import STATIC
 from dshd.system import jsonio
 from tests.support.conversations import ClaudeLog, caller_of
 from tests.support.home import wait_for
+from tests.support.peer import write
 
 SCRIPTS = "".join(path.read_text(encoding="utf-8") for path in STATIC.rglob("*.js"))
 
@@ -95,11 +96,23 @@ def test_the_server_comes_back_when_asked_and_goes_with_the_daemon(home):
     assert sys.platform != "linux" or not any("aiohttp" in each.path for each in daemon.memory_maps())
     [first] = daemon.children()
     first.kill()
+    wait_for(lambda: not daemon.children())
     assert "?ticket=" in link(home)
-    [second] = set(daemon.children()) - {first}
+    [second] = daemon.children()
     daemon.kill()
     wait_for(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
     home.run("start")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="xdg-open is the opener of Linux")
+async def test_the_browser_and_the_terminal_each_get_a_link(home):
+    opened = home.path / "opened"
+    write(home.path / "bin/xdg-open", '#!/bin/sh\nprintf %s "$1" > "$HOME/opened"\n', 0o755)
+    printed = home.run("panel", "jobs", env={"PATH": f"{home.path}/bin:{home.env['PATH']}"}).out.split()[-1]
+    for url in (wait_for(lambda: opened.exists() and opened.read_text()), printed):
+        async with visiting(url) as page:
+            assert "/#jobs?" in url
+            assert isinstance(await page.redeem(), str)
 
 
 async def test_the_server_stops_once_no_page_is_open(home):

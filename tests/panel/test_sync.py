@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from tests.panel import scene
-from tests.panel.browser import confirm, expect, press
+from tests.panel.browser import PHONE, confirm, expect, press
 from tests.support import peer
 
 pytestmark = pytest.mark.real
@@ -25,6 +25,42 @@ def test_a_conflict_and_a_held_file_are_settled_by_clicks(tabs, home):
     expect(page.get_by_role("heading", name="Synced", exact=True)).to_be_visible()
     peer.git(there, "pull", "origin", "main")
     assert sorted(peer.tree(there)) == ["MEMORY.md", "deploy.md"]
+
+
+def test_each_of_several_conflicts_keeps_the_side_that_was_chosen(tabs, home):
+    here, there = home.path / ".dsh/memories", home.path / "other-machine"
+    choices = {"both.md": "Keep both", "甲 <b>.md": "Keep mine", "gone.md": "Keep mine"}
+    peer.share(home.path / "memory.git", {there: "origin", here: "cloud"}, dict.fromkeys(choices, "old\n"))
+    for name in choices:
+        peer.write(here / name, "mine\n")
+        peer.write(there / name, "theirs\n")
+    (here / "gone.md").unlink()
+    peer.commit(there)
+    peer.git(there, "push", "origin", "main")
+    for name in ("large-1", "large-2"):
+        peer.write(here / name, "x" * 200)
+    home.configure('[sync]\nmode = "local"\nmaxFileBytes = 100\n')
+    page = tabs.open(home, "sync", **PHONE)
+    expect(page.get_by_text("Not synced yet")).to_be_visible()
+    press(page, "Sync now")
+    for name, choice in choices.items():
+        conflict = page.locator("li", has_text=name)
+        press(conflict, choice)
+        expect(conflict).to_have_count(0)
+    confirm(page, "Let all through")
+    expect(page.get_by_role("heading", name="Synced", exact=True)).to_be_visible()
+    peer.git(there, "pull", "origin", "main")
+    files = peer.tree(there)
+    assert sorted(text for name, text in files.items() if name.startswith("both.")) == [b"mine\n", b"theirs\n"]
+    assert files["甲 <b>.md"] == b"mine\n"
+    assert {"gone.md", "large-1", "large-2"} & files.keys() == {"large-1", "large-2"}
+
+    peer.git(there, "push", "--force", "origin", "main~1:main")
+    press(page, "Sync now")
+    expect(page.get_by_role("alert")).to_contain_text("was reset")
+    confirm(page, "Sync all the same")
+    expect(page.get_by_role("heading", name="Synced", exact=True)).to_be_visible()
+    assert peer.git(home.path / "memory.git", "rev-parse", "main") == peer.git(here, "rev-parse", "main")
 
 
 def test_a_failing_peer_is_shown_and_mended_in_the_settings(tabs, home, tmp_path):

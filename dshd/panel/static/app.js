@@ -80,7 +80,10 @@ const countJobs = coalesced(async () => {
   const { jobs } = await call("jobs.list").catch(() => ({ jobs: [] }));
   const open = jobs.filter(({ state }) => state === "running" || state === "needs-attention");
   const count = fill(nav.querySelector("[href='#jobs'] .count"), open.length || null);
-  count.classList.toggle("warn", open.some(({ state }) => state !== "running"));
+  count.classList.toggle(
+    "warn",
+    open.some(({ state }) => state !== "running"),
+  );
 });
 
 function showClosed(why) {

@@ -22,7 +22,9 @@ export function fill(node, ...children) {
   node.replaceChildren(...present(children));
   if (focused && focused !== node) {
     const key = focused.dataset.key;
-    const heir = node.contains(focused) ? focused : key && node.querySelector(`[data-key="${CSS.escape(key)}"]:not(:disabled)`);
+    const heir = node.contains(focused)
+      ? focused
+      : key && node.querySelector(`[data-key="${CSS.escape(key)}"]:not(:disabled)`);
     focus(heir || node);
   }
   return node;
@@ -36,7 +38,8 @@ export function focus(node) {
 const ICONS = {
   conversations: "M6 4h12a3 3 0 0 1 3 3v7a3 3 0 0 1-3 3h-7l-5 4v-4a3 3 0 0 1-3-3V7a3 3 0 0 1 3-3zM8 9h8M8 12.5h5",
   transfer: "M4 8h16l-4-4M20 16H4l4 4",
-  migrate: "M8 2.5h8a2 2 0 0 1 2 2v15a2 2 0 0 1-2 2H8a2 2 0 0 1-2-2v-15a2 2 0 0 1 2-2zM12 7v7M9.5 11.5 12 14l2.5-2.5M11 18h2",
+  migrate:
+    "M8 2.5h8a2 2 0 0 1 2 2v15a2 2 0 0 1-2 2H8a2 2 0 0 1-2-2v-15a2 2 0 0 1 2-2zM12 7v7M9.5 11.5 12 14l2.5-2.5M11 18h2",
   sync: "M4 11a8 8 0 0 1 14.5-3.7M19 3v4.5h-4.5M20 13a8 8 0 0 1-14.5 3.7M5 21v-4.5h4.5",
   jobs: "M11 6h9M11 12h9M11 18h9M3.5 6 5 7.5 7.5 4.5M3.5 12 5 13.5l2.5-3M4.5 18h2",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l4.5 4.5",
@@ -52,7 +55,8 @@ const ICONS = {
   folder: "M3 7a2 2 0 0 1 2-2h4l2 2.5h8a2 2 0 0 1 2 2V17a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2z",
   file: "M7 3h7l5 5v11a2 2 0 0 1-2 2H7a2 2 0 0 1-2-2V5a2 2 0 0 1 2-2zM14 3v5h5",
   lock: "M7 11h10a2 2 0 0 1 2 2v6a2 2 0 0 1-2 2H7a2 2 0 0 1-2-2v-6a2 2 0 0 1 2-2zM8 11V7a4 4 0 0 1 8 0v4",
-  light: "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.4 1.4M17.6 17.6 19 19M5 19l1.4-1.4M17.6 6.4 19 5",
+  light:
+    "M12 8a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM12 2v2M12 20v2M2 12h2M20 12h2M5 5l1.4 1.4M17.6 17.6 19 19M5 19l1.4-1.4M17.6 6.4 19 5",
   dark: "M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5z",
 };
 

@@ -1,6 +1,6 @@
 // The items of a job's report, a page at a time. In a preview they can be chosen.
 
-import { fill, h } from "./dom.js";
+import { fill, h, icon } from "./dom.js";
 import { badge, button, command, pager, rich } from "./widgets.js";
 import { number, shortPath, t } from "./words.js";
 
@@ -26,6 +26,8 @@ export function itemList(report, choice, onChange) {
   const planned = choosable(items);
   const choosing = report.state === "planned" && planned.length > 1;
   const pages = Math.ceil(items.length / PAGE);
+  const folders = new Set(items.map((item) => item.cwd).filter(Boolean));
+  const [sharedFolder] = folders.size === 1 && items.length > 1 ? folders : [];
   const node = h(".items");
 
   function change(changes) {
@@ -39,7 +41,9 @@ export function itemList(report, choice, onChange) {
     const title = h("span.title", item.title || id);
     if (!choosing || !planned.includes(id)) {
       const follows = choosing && item.status === "planned";
-      const status = follows ? badge("neutral", t("job.follows")) : badge(TONES[item.status], t(`status.${item.status}`));
+      const status = follows
+        ? badge("neutral", t("job.follows"))
+        : badge(TONES[item.status], t(`status.${item.status}`));
       return h(follows ? "li.follows" : "li", h(".spread", title, status), details(item));
     }
     const onchange = () => change({ dropped: dropped.delete(id) ? [...dropped] : [...dropped, id] });
@@ -53,37 +57,53 @@ export function itemList(report, choice, onChange) {
     const turnTo = (to) => (change({ page: to }), node.scrollIntoView({ block: "start" }));
     return fill(
       node,
+      sharedFolder && h("p.folder", icon("folder"), shortPath(sharedFolder)),
       choosing &&
         h(
           ".spread.toolbar",
-          h("span", { role: "status" }, t("job.chosen", { count: planned.length - dropped.size, total: planned.length })),
+          h(
+            "span",
+            { role: "status" },
+            t("job.chosen", { count: planned.length - dropped.size, total: planned.length }),
+          ),
           h(
             ".actions",
             button(t("job.all"), () => change({ dropped: [] }), { look: "quiet" }),
             button(t("job.none"), () => change({ dropped: planned }), { look: "quiet" }),
           ),
         ),
-      h("ul", items.slice(page * PAGE, (page + 1) * PAGE).map((item) => row(item, dropped))),
+      h(
+        "ul",
+        items.slice(page * PAGE, (page + 1) * PAGE).map((item) => row(item, dropped)),
+      ),
       pager(page, pages, turnTo),
     );
   }
 
   function details(item) {
-    const preset = item.preset === item.targetPreset ? item.preset : `${item.preset ?? "-"} → ${item.targetPreset ?? "-"}`;
+    const preset =
+      item.preset === item.targetPreset ? item.preset : `${item.preset ?? "-"} → ${item.targetPreset ?? "-"}`;
     const facts = [
       item.messageCount > 0 && t("job.messages", { count: item.messageCount }),
       item.facts?.events && t("job.events", { count: item.facts.events }),
       item.estimatedTokens && t("job.tokens", { count: number(item.estimatedTokens) }),
       preset && t("job.preset", { preset }),
-      item.cwd && shortPath(item.cwd),
+      !sharedFolder && item.cwd && shortPath(item.cwd),
     ];
     const losses = Object.entries(item.losses).map(([kind, count]) => `${number(count)} × ${t(`loss.${kind}`)}`);
     return h(
       ".details",
-      h(".meta", facts.filter(Boolean).map((fact) => h("span", fact))),
+      h(
+        ".meta",
+        facts.filter(Boolean).map((fact) => h("span", fact)),
+      ),
       item.reason && h(`p.${TONES[item.status]}`, rich(t(`error.${item.reason}`, item.facts))),
       !item.reason && (item.change ?? "new") !== "new" && h("p", t(`change.${item.change}`)),
-      losses.length > 0 && h(".losses", losses.map((loss) => h("span", loss))),
+      losses.length > 0 &&
+        h(
+          ".losses",
+          losses.map((loss) => h("span", loss)),
+        ),
       item.status !== "planned" && item.resume && command(item.resume),
     );
   }

@@ -1,20 +1,23 @@
 // One job, from its preview to its end. The card only watches: removing it stops nothing.
 
 import { call, coalesced, on } from "./daemon.js";
-import { fill, h } from "./dom.js";
+import { fill, focus, h } from "./dom.js";
 import { choosable, itemList, statusBadges } from "./items.js";
 import { recall, remember } from "./session.js";
-import { badge, button, confirm, failure, loading, note, showProgress, toast } from "./widgets.js";
+import { badge, button, confirm, failure, loading, note, showProgress, toast, warningNote } from "./widgets.js";
 import { number, shortPath, t, word } from "./words.js";
 
 const TONES = { planned: "info", running: "info", done: "good", failed: "bad", "needs-attention": "warn" };
 
 export const stateBadge = (state) => badge(TONES[state] ?? "neutral", t(`state.${state}`));
 
+// Until the daemon answers an apply, it may still report the job as a preview.
+const approving = new Set();
+
 /** Take a preview back, leaving no trace in the history. A job that has begun to write is left alone. */
-export async function withdraw(jobId) {
+async function withdraw(jobId) {
   try {
-    if (!(await call("jobs.show", { jobId })).dryRun) return;
+    if (approving.has(jobId) || !(await call("jobs.show", { jobId })).dryRun) return;
     if ((await call("jobs.cancel", { jobId })).dryRun) await call("jobs.purge", { jobId });
   } catch (error) {
     if (error.code !== "unknown-job") throw error;
@@ -65,22 +68,34 @@ export function jobCard(jobId, signal, onReport) {
 
   const remarks = () => [
     report.failure && failure(report.failure),
-    report.left.length > 0 && note("warn", t("job.left"), report.left.map((path) => h("p", h("code", shortPath(path))))),
-    report.warningCodes.map((warning) => note("warn", word("warning", warning))),
+    report.left.length > 0 &&
+      note(
+        "warn",
+        t("job.left"),
+        report.left.map((path) => h("p", h("code", shortPath(path)))),
+      ),
+    report.warningCodes.map(warningNote),
     report.notices.map((notice) => note("info", word("notice", notice))),
     report.remaining > 0 && note("info", t("report.remaining", { count: number(report.remaining) })),
-    report.quarantine && note("info", t("job.quarantine", { path: shortPath(report.quarantine) })),
+    report.quarantine && note("info", t("job.quarantine", { path: report.quarantine })),
   ];
 
   /** A button that calls a method on this job, after a question if there is one. */
-  function verb(label, method, { question, params, ...look } = {}) {
+  function verb(label, method, { question, ...look } = {}) {
     async function act() {
       if (question && !(await confirm(label, question))) return;
-      const result = await call(method, { ...job, ...params });
+      const result = await call(method, job);
       if (method === "jobs.cancel" && result.state === "done") toast(t("job.too-late"));
       await refresh();
     }
     return button(label, act, look);
+  }
+
+  async function apply(only) {
+    approving.add(jobId);
+    await call("jobs.apply", { jobId, only }).finally(() => approving.delete(jobId));
+    await refresh();
+    status.scrollIntoView({ block: "nearest" });
   }
 
   function drawActions() {
@@ -94,7 +109,7 @@ export function jobCard(jobId, signal, onReport) {
       planned: [
         button(t(planned.length ? "job.discard" : "close"), () => withdraw(jobId).then(refresh)),
         planned.length > 0 &&
-          verb(t("job.apply"), "jobs.apply", { params: dropped.size ? { only } : {}, look: "primary", disabled: !only.length }),
+          button(t("job.apply"), () => apply(dropped.size ? only : null), { look: "primary", disabled: !only.length }),
       ],
       done: [purge, wrote && verb(t("job.undo"), "jobs.undo", { question: t("job.undo.ask") })],
       "needs-attention": [purge, verb(t("job.undo-again"), "jobs.undo", { look: "primary" })],
@@ -119,7 +134,14 @@ export function jobSlot(key, signal, onReport = () => {}) {
     watching = new AbortController();
     remember(key, jobId);
     if (!jobId) onReport(null);
-    fill(node, jobId && jobCard(jobId, watching.signal, (report) => (report ? onReport(report) : show(null))));
+    fill(node, jobId && jobCard(jobId, watching.signal, heard));
+  }
+  let awaited = false; // The user has asked for a preview, and not yet seen it.
+  function heard(report) {
+    if (!report) return show(null);
+    onReport(report);
+    if (awaited) node.scrollIntoView({ block: "nearest" });
+    awaited &&= report.state === "running";
   }
   /** Forget the job, and withdraw it if it is only a preview. */
   async function clear() {
@@ -135,7 +157,10 @@ export function jobSlot(key, signal, onReport = () => {}) {
     await clear();
     const { jobId } = await call(method, params);
     if (mine !== round) return withdraw(jobId);
-    signal.aborted ? remember(key, jobId) : show(jobId);
+    if (signal.aborted) return remember(key, jobId);
+    show(jobId);
+    awaited = true;
+    focus(node);
   }
   signal.addEventListener("abort", () => watching?.abort());
   if (recall(key)) show(recall(key));

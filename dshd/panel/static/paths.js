@@ -54,7 +54,11 @@ function openBrowser(title, start, takes, choose) {
       problem,
       h(".rows.scrolls", entries.length ? entries.map(row) : empty("folder", t("browse.empty"))),
       shown.total > shown.entries.length && note("info", t("browse.cut", { count: shown.entries.length })),
-      takes.includes("folder") && h(".actions.end", button(t("browse.this"), () => pick(shown.path), { look: "primary" })),
+      takes.includes("folder") &&
+        h(
+          ".actions.end",
+          button(t("browse.this"), () => pick(shown.path), { look: "primary" }),
+        ),
     );
   }
   show(start);
@@ -75,4 +79,8 @@ export const placement = ({ cwd, maps }) => ({
   maps: lines(maps).map((line) => line.split(/\s*=\s*(.*)/, 2)),
 });
 
-export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+export const lines = (text) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);

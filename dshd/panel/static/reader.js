@@ -31,7 +31,10 @@ export function reader(ref, signal) {
         masked > 0 && h("p.aside", icon("lock"), t("reader.masked", { count: masked })),
       );
     } catch (error) {
-      fill(tail, failure(error, () => read(offset)));
+      fill(
+        tail,
+        failure(error, () => read(offset)),
+      );
     }
   }
 
@@ -49,14 +52,19 @@ export function reader(ref, signal) {
     const carryOn = button(t("continue"), () => continueIn(conversation), { look: "primary", symbol: "arrow" });
     fill(
       head,
-      h(".heading", h("div", h("h2.large", conversation.title || t("untitled")), h("p", shortPath(conversation.cwd))), carryOn),
+      h(
+        ".heading",
+        h("div", h("h2.large", conversation.title || t("untitled")), h("p", shortPath(conversation.cwd))),
+        carryOn,
+      ),
       h("nav.actions", { "aria-label": t("reader.copies") }, copies.map(link)),
       command(conversation.resume),
     );
   }
 
   // A job may have made another copy, or taken this very one back.
-  const redescribe = () => call("catalog.read", { ref, limit: 1 }).then(describe, (error) => fill(head, failure(error)));
+  const redescribe = () =>
+    call("catalog.read", { ref, limit: 1 }).then(describe, (error) => fill(head, failure(error)));
   on("JobChanged", ({ state }) => ["done", "undone"].includes(state) && redescribe(), signal);
   read(0);
   return node;
@@ -72,12 +80,20 @@ function continueIn({ tool: source, id }) {
     if (!tool || !options.reportValidity()) return;
     target = tool;
     for (const each of targets.children) each.ariaPressed = each.value === tool;
-    await slot.preview("transfer.start", { source, target, sessions: [id], strict: true, ...shaping(valuesOf(options)) });
+    await slot.preview("transfer.start", {
+      source,
+      target,
+      sessions: [id],
+      strict: true,
+      ...shaping(valuesOf(options)),
+    });
   }
   const others = Object.keys(session.tools).filter((tool) => tool !== source);
   const targets = h(
     ".targets",
-    others.map((tool) => button(toolChip(tool), () => preview(tool), { value: tool, "data-key": tool, "aria-pressed": "false" })),
+    others.map((tool) =>
+      button(toolChip(tool), () => preview(tool), { value: tool, "data-key": tool, "aria-pressed": "false" }),
+    ),
   );
   const again = h(".actions.end", h("button", { type: "submit" }, t("transfer.preview")));
   const options = form(() => preview(target), fold(t("more-options"), shapingFields(), again));

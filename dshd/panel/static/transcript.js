@@ -11,8 +11,16 @@ export function transcript() {
   const calls = new Map(); // A result may come a page after its call.
 
   function toolCall({ id, name, arguments: text }) {
-    const summary = h("span.call", h("b", name), h("span", gist(text)));
-    const body = h(".stack", text && h("pre", text));
+    const fields = fieldsOf(text);
+    // The first argument is usually its command or its file.
+    const summary = h("span.call", h("b", name), h("span", (fields?.[0]?.[1] ?? text).slice(0, 200)));
+    const list =
+      fields &&
+      h(
+        "dl",
+        fields.map(([name, value]) => [h("dt", name), h("dd", value)]),
+      );
+    const body = h(".stack", list ?? (text && h("pre", text)));
     calls.set(id, { summary, body });
     return fold(summary, body);
   }
@@ -44,9 +52,12 @@ export function transcript() {
 }
 
 function prose(text) {
-  const parts = text.split(/^ *```.*\n([^]*?)^ *``` *$/m);
-  const paragraph = (part) => part.split(/\*\*([^*`\n]+)\*\*/).map((run, index) => (index % 2 ? h("b", run) : rich(run)));
-  return parts.map((part, index) => (index % 2 ? h("pre", part) : part.trim() && h("p", paragraph(part.replace(/^\n+|\n+$/g, "")))));
+  const parts = text.split(/^ *```[\w+#-]* *$\r?\n?/m);
+  const paragraph = (part) =>
+    part.split(/\*\*([^*`\n]+)\*\*/).map((run, index) => (index % 2 ? h("b", run) : rich(run)));
+  return parts.map((part, index) =>
+    index % 2 ? h("pre", part) : part.trim() && h("p", paragraph(part.replace(/^\n+|\n+$/g, ""))),
+  );
 }
 
 const pictures = (images = []) =>
@@ -56,12 +67,12 @@ const pictures = (images = []) =>
       : badge("neutral", t("reader.image")),
   );
 
-/** The first text among a call's arguments: usually its command or its file. */
-function gist(text) {
+/** A call's arguments as pairs of texts, or null: some tools take free text. */
+function fieldsOf(text) {
   try {
-    text = Object.values(JSON.parse(text)).flat().find((value) => typeof value === "string") ?? "";
+    const pairs = text.startsWith("{") ? Object.entries(JSON.parse(text)) : null;
+    return pairs?.map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]);
   } catch {
-    // Some tools take free text.
+    return null;
   }
-  return text.slice(0, 200);
 }

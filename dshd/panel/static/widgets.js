@@ -24,6 +24,8 @@ export const note = (tone, text, ...more) =>
     h("div", h("p", rich(text)), more),
   );
 
+export const warningNote = (warning) => note("warn", t("report.warning", { text: word("warning", warning) }));
+
 /** An error of the daemon's as a note. Anything else is a fault of the page, and belongs in the console. */
 export function failure(error, retry) {
   if (error instanceof Error) throw error;
@@ -61,7 +63,8 @@ export function button(label, action, { look = "plain", symbol, ...attributes } 
     symbol && icon(symbol),
     !square && label,
   );
-  node.addEventListener("click", () => busy(node, action));
+  // The second half of a double click may land on the button that has just taken the first one's place.
+  node.addEventListener("click", ({ detail }) => (square || detail < 2) && busy(node, action));
   return node;
 }
 
@@ -82,15 +85,25 @@ export function field(label, control, hint) {
   const input = control.querySelector("input") ?? control;
   input.id = `field-${++lastField}`;
   if (hint) input.setAttribute("aria-describedby", `${input.id}-hint`);
-  return h(".field", h("label", { for: input.id }, label), control, hint && h("small", { id: `${input.id}-hint` }, rich(hint)));
+  return h(
+    ".field",
+    h("label", { for: input.id }, label),
+    control,
+    hint && h("small", { id: `${input.id}-hint` }, rich(hint)),
+  );
 }
 
 export const LITERAL = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 export const input = (name, attributes) => h("input", { name, ...LITERAL, ...attributes });
 export const checkbox = (label, attributes) => h("label.check", h("input", { type: "checkbox", ...attributes }), label);
 export const select = (attributes, options) =>
-  h("select", attributes, Object.entries(options).map(([value, label]) => h("option", { value }, label)));
-export const fold = (summary, ...children) => h("details.fold", h("summary", icon("next"), summary), h(".stack", children));
+  h(
+    "select",
+    attributes,
+    Object.entries(options).map(([value, label]) => h("option", { value }, label)),
+  );
+export const fold = (summary, ...children) =>
+  h("details.fold", h("summary", icon("next"), summary), h(".stack", children));
 
 /** The values of a form's named controls: booleans for checkboxes, trimmed text for the rest. */
 export function valuesOf(node) {

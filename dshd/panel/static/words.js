@@ -16,8 +16,12 @@ export const isWorded = (key) => key in words || `panel.${key}` in words;
 /** `panel.<key>` comes first: the page's own words, and its own for messages that name a command-line flag. */
 export function t(key, facts = {}) {
   const template = (facts?.count === 1 && words[`panel.${key}.one`]) || (words[`panel.${key}`] ?? words[key] ?? key);
-  return template.replace(/\{\{|\}\}|\{(\w+)[^}]*\}/g, (match, name) => (name ? (facts?.[name] ?? "") : match[0]));
+  return template.replace(/\{\{|\}\}|\{(\w+)[^}]*\}/g, (match, name) =>
+    name ? fact(name, facts?.[name] ?? "") : match[0],
+  );
 }
+
+const fact = (name, value) => (["path", "cwd", "repo", "root"].includes(name) ? shortPath(value) : value);
 
 /** A `Message` from the daemon; `family` is error, warning or notice. */
 export const word = (family, { code, facts }) => t(`${family}.${code}`, facts);
@@ -40,6 +44,8 @@ export function relative(time) {
   if (!unit) return t(seconds > 1 ? "time.soon" : "time.now");
   return new Intl.RelativeTimeFormat(language).format(Math.trunc(seconds / SPANS[unit]), unit);
 }
+
+export const lastName = (path) => path.split(/[\\/]/).pop() || path;
 
 export function shortPath(path) {
   const rest = path.slice(session.home.length);

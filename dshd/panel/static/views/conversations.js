@@ -6,25 +6,40 @@ import { reader } from "../reader.js";
 import { recall, remember, session } from "../session.js";
 import { linkTo, split } from "../split.js";
 import * as ui from "../widgets.js";
-import { shortPath, t, word } from "../words.js";
+import { lastName, shortPath, t } from "../words.js";
 
 const PAGE = 50;
 const TYPING_MS = 200;
 
 export function mount(root, signal) {
-  const query = ui.input("query", { type: "search", maxlength: 1000, placeholder: t("search"), "aria-label": t("search") });
+  const query = ui.input("query", {
+    type: "search",
+    maxlength: 1000,
+    placeholder: t("search"),
+    "aria-label": t("search"),
+  });
   const filters = h(
     ".filters",
     { role: "search" },
     h(".search", icon("search"), query),
     ui.select({ name: "tool", "aria-label": t("filter.tool") }, { "": t("filter.tool.all"), ...session.tools }),
-    ui.select({ name: "folder", "aria-label": t("filter.folder") }, { "": t("filter.folder.all"), ".": shortPath(session.cwd) }),
+    ui.select(
+      { name: "folder", "aria-label": t("filter.folder") },
+      { "": t("filter.folder.all"), ".": shortPath(session.cwd) },
+    ),
   );
   const meter = h(".meter");
   const tally = h("p.unseen", { role: "status" });
   const list = h(".rows", ui.loading());
-  const detail = (ref, signal) => (ref ? reader(ref, signal) : ui.empty("conversations", t("reader.choose"), t("reader.choose.about")));
-  const panes = split(root, "conversations", signal, [h("h1.unseen", t("view.conversations")), filters, meter, tally, list], detail);
+  const detail = (ref, signal) =>
+    ref ? reader(ref, signal) : ui.empty("conversations", t("reader.choose"), t("reader.choose.about"));
+  const panes = split(
+    root,
+    "conversations",
+    signal,
+    [h("h1.unseen", t("view.conversations")), filters, meter, tally, list],
+    detail,
+  );
   let rows = [];
   let asked = null;
   let offset = 0;
@@ -52,9 +67,10 @@ export function mount(root, signal) {
     tally.textContent = t("conversations.count", { count: total ?? `${rows.length}+` });
     fill(
       list,
-      warnings.map((warning) => ui.note("warn", word("warning", warning))),
+      warnings.map(ui.warningNote),
       rows.map((each) => row(each, query)),
-      !rows.length && ui.empty(query ? "search" : "conversations", t(`conversations.${why}`), t(`conversations.${why}.about`)),
+      !rows.length &&
+        ui.empty(query ? "search" : "conversations", t(`conversations.${why}`), t(`conversations.${why}.about`)),
       next !== null && ui.button(t("more"), () => ((offset = next), refresh()), { look: "quiet.wide" }),
     );
     panes.mark();
@@ -89,7 +105,11 @@ function row({ tool, id, title, cwd, updatedAt, copies, snippet, foundIn }, quer
     { href: linkTo("conversations", ref), "data-key": ref },
     h(".spread", h("span.title", marked(title || t("untitled"), query)), ui.when(updatedAt)),
     snippet && h("p.snippet", marked(snippet, query)),
-    h(".meta.line", [...new Set(copies.map((copy) => copy.tool))].map(ui.toolChip), h("span.path", { title: cwd }, shortPath(cwd))),
+    h(
+      ".meta.line",
+      [...new Set(copies.map((copy) => copy.tool))].map(ui.toolChip),
+      h("span.path", { title: cwd }, lastName(shortPath(cwd))),
+    ),
   );
 }
 

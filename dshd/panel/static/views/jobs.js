@@ -4,8 +4,8 @@ import { call, coalesced, on } from "../daemon.js";
 import { fill, h } from "../dom.js";
 import { jobCard, stateBadge } from "../job.js";
 import { linkTo, split } from "../split.js";
-import { button, empty, failure, heading, loading, showProgress, when } from "../widgets.js";
-import { isWorded, moment, number, t, toolTitle } from "../words.js";
+import { button, empty, failure, heading, loading, note, showProgress, when } from "../widgets.js";
+import { isWorded, moment, number, t, toolTitle, word } from "../words.js";
 
 const PAGE = 100;
 const GROUPS = ["needs-attention", "running", "planned", "history"];
@@ -18,20 +18,21 @@ export function mount(root, signal) {
 
   const refresh = coalesced(async () => {
     try {
-      draw(await call("jobs.list", { limit }));
+      draw(...(await Promise.all([call("jobs.list", { limit }), call("hello")])));
     } catch (error) {
       fill(list, failure(error, refresh));
     }
   });
 
-  function draw({ jobs, total }) {
+  function draw({ jobs, total }, { standing }) {
     meters.clear();
     const groups = GROUPS.map((group) => {
       const members = jobs.filter(({ state }) => (GROUPS.includes(state) ? state : "history") === group);
       return members.length > 0 && [h("h2.group", t(`jobs.group.${group}`)), members.map(row)];
     });
     const more = jobs.length < total && button(t("more"), () => ((limit += PAGE), refresh()), { look: "quiet.wide" });
-    fill(list, total ? [groups, more] : empty("jobs", t("report.no-jobs"), t("jobs.empty")));
+    const troubles = standing.map((notice) => note("warn", word("notice", notice)));
+    fill(list, troubles, total ? [groups, more] : empty("jobs", t("report.no-jobs"), t("jobs.empty")));
     panes.mark();
   }
 

@@ -6,7 +6,7 @@ import { jobSlot, openJobs } from "../job.js";
 import { pathField, placement, placementFields } from "../paths.js";
 import { recall, remember } from "../session.js";
 import * as ui from "../widgets.js";
-import { language, moment, shortPath, size, t } from "../words.js";
+import { language, lastName, moment, shortPath, size, t } from "../words.js";
 
 const STEPS = ["choose", "verify", "review", "import"];
 
@@ -38,12 +38,26 @@ export function mount(root, signal) {
   const slot = jobSlot("migrate.job", signal, showStep);
   const startOver = ui.button(t("migrate.start-over"), slot.clear, { look: "quiet", symbol: "back", hidden: true });
   const card = h(".card.stack", fields, slot.node);
-  root.append(h(".page.narrow", ui.heading("migrate"), openJobs("migrate", ["migrate.job"], signal), steps, card, h("div", startOver)));
+  root.append(
+    h(
+      ".page.narrow",
+      ui.heading("migrate"),
+      openJobs("migrate", ["migrate.job"], signal),
+      steps,
+      card,
+      h("div", startOver),
+    ),
+  );
 
   function showStep(report) {
     const step = stepOf(report);
     const mark = (name, index) =>
-      h("li", { "aria-current": index === step && "step" }, h("span", index < step ? icon("check") : index + 1), t(`migrate.step.${name}`));
+      h(
+        "li",
+        { "aria-current": index === step && "step" },
+        h("span", index < step ? icon("check") : index + 1),
+        t(`migrate.step.${name}`),
+      );
     fill(steps, STEPS.map(mark));
     fields.hidden = step > 0;
     startOver.hidden = step < STEPS.length;
@@ -67,13 +81,14 @@ export function mount(root, signal) {
       backup.value = shortPath(path);
       changed({ target: backup });
       secret.hidden = form !== "encrypted";
+      fields.lastChild.scrollIntoView({ block: "nearest" });
     }
     const facts = [moment(modifiedAt), size(bytes), t(`form.${form}`)].map((fact) => h("span", fact));
     return h(
       "button.row",
       { type: "button", value: shortPath(path), onclick: choose },
       icon(form === "encrypted" ? "lock" : "file"),
-      h("span.grow", h("span.title", path.split(/[\\/]/).pop()), h("span.meta", facts)),
+      h("span.grow", h("span.title", lastName(path)), h("span.meta", facts)),
     );
   }
 

@@ -35,7 +35,8 @@ export function mount(root, signal) {
     const differs = (...keys) => keys.some((key) => JSON.stringify(status[key]) !== JSON.stringify(before?.[key]));
     drawSummary();
     // Only when they change: the user may be reading the one, or typing into the other.
-    if (differs("conflicts", "heldBack")) fill(decisions, conflictList(status.conflicts, refresh), heldList(status.heldBack, refresh));
+    if (differs("conflicts", "heldBack", "lastRun"))
+      fill(decisions, conflictList(status.conflicts, refresh), heldList(status.heldBack, refresh));
     if (differs("settings", "configured")) fill(settings, settingsForm(status.settings, refresh));
     if (differs("lastRun") && status.lastRun?.ok === false) log.open = true;
   });
@@ -55,7 +56,10 @@ export function mount(root, signal) {
     const { configured, running, lastRun, nextRun, problem, notices } = status;
     runNow.hidden = !configured;
     if (!configured) {
-      return fill(summary, empty("sync", t("sync.unset"), t("sync.unset.about"), command("dshctl sync setup USER@HOST")));
+      return fill(
+        summary,
+        empty("sync", t("sync.unset"), t("sync.unset.about"), command("dshctl sync setup USER@HOST")),
+      );
     }
     const [state, tone, symbol] = stateOf(status);
     const times = [
@@ -67,9 +71,15 @@ export function mount(root, signal) {
     fill(
       summary,
       verdict,
-      h("ol.phases", PHASES.map((index) => phaseOf(index, running ? null : lastRun?.phases[index], running && atWork))),
-      !running && [...new Set(causes.filter(Boolean).map((cause) => word("error", cause)))].map((text) => note("bad", text)),
-      !running && ALLOWABLE_STOPS.includes(lastRun?.failure?.code) && h(".actions.end", button(t("sync.allow-stop"), allowStop)),
+      h(
+        "ol.phases",
+        PHASES.map((index) => phaseOf(index, running ? null : lastRun?.phases[index], running && atWork)),
+      ),
+      !running &&
+        [...new Set(causes.filter(Boolean).map((cause) => word("error", cause)))].map((text) => note("bad", text)),
+      !running &&
+        ALLOWABLE_STOPS.includes(lastRun?.failure?.code) &&
+        h(".actions.end", button(t("sync.allow-stop"), allowStop)),
       notices.map((notice) => note("info", word("notice", notice))),
       factsOf(status),
     );
@@ -97,7 +107,8 @@ function stateOf({ running, problem, lastRun, conflicts, heldBack }) {
 /** `atWork` is the index of the phase under way, or false. */
 function phaseOf(index, phase, atWork) {
   let [tone, state] = ["neutral", "none"];
-  if (atWork !== false) [tone, state] = index === atWork ? ["info", "running"] : ["neutral", index < atWork ? "over" : "waiting"];
+  if (atWork !== false)
+    [tone, state] = index === atWork ? ["info", "running"] : ["neutral", index < atWork ? "over" : "waiting"];
   else if (phase?.skipped) state = "skipped";
   else if (phase) [tone, state] = phase.ok ? ["good", "ok"] : ["bad", "failed"];
   const took = phase && !phase.skipped && h("small", t("sync.took", { seconds: (phase.durationMs / 1000).toFixed(2) }));
@@ -111,5 +122,8 @@ function factsOf({ repo, mode, peerConfigured, settings }) {
     branch: repo.branch && `${repo.branch} ${repo.head} · ${standing}`,
     peer: mode === "peer" && peerConfigured && `${settings.peerUser}@${settings.peerHost}`,
   };
-  return h("dl", Object.entries(facts).map(([name, value]) => value && [h("dt", t(`sync.${name}`)), h("dd", value)]));
+  return h(
+    "dl",
+    Object.entries(facts).map(([name, value]) => value && [h("dt", t(`sync.${name}`)), h("dd", value)]),
+  );
 }

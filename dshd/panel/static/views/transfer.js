@@ -39,7 +39,11 @@ function direction(name, signal) {
   const fields = form(
     () => slot.preview("transfer.start", request(name, valuesOf(fields))),
     field(t(`${name}.tool`), select({ name: "tool" }, others)),
-    field(t("transfer.sessions"), h("textarea", { name: "sessions", rows: 2, ...LITERAL }), t("transfer.sessions.hint")),
+    field(
+      t("transfer.sessions"),
+      h("textarea", { name: "sessions", rows: 2, ...LITERAL }),
+      t("transfer.sessions.hint"),
+    ),
     fold(
       t("more-options"),
       pathField(t(`${name}.root`), "root", name === "import" ? "file folder" : "folder", t(`${name}.root.hint`)),
@@ -54,12 +58,27 @@ function direction(name, signal) {
     remember(`${name}.form`, valuesOf(fields));
     slot.clear();
   });
-  const title = h("header.card-heading", h(`.emblem.${name}`, icon("up")), h("div", h("h2", t(name)), h("p", t(`${name}.about`))));
+  const title = h(
+    "header.card-heading",
+    h(`.emblem.${name}`, icon("up")),
+    h("div", h("h2", t(name)), h("p", t(`${name}.about`))),
+  );
   return h("section.card.stack", { "aria-label": t(name) }, title, fields, slot.node);
 }
 
 function request(name, { tool, root, dshRoot, sessions, limit, ...values }) {
-  const ends = [[tool, root || null], ["dsh", dshRoot || null]];
+  const ends = [
+    [tool, root || null],
+    ["dsh", dshRoot || null],
+  ];
   const [[source, sourceRoot], [target, targetRoot]] = name === "import" ? ends : ends.reverse();
-  return { source, sourceRoot, target, targetRoot, sessions: lines(sessions), limit: Number(limit) || null, ...shaping(values) };
+  return {
+    source,
+    sourceRoot,
+    target,
+    targetRoot,
+    sessions: lines(sessions),
+    limit: Number(limit) || null,
+    ...shaping(values),
+  };
 }
