@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Entry, Head, Losses, Prompt, Ref, title_from
+from dshd.formats.checkup import Checkup
 from dshd.formats.stage import Stage
 from dshd.plan import Handover, Listing, Message, Step
 from dshd.system import fs, running
@@ -127,6 +128,10 @@ class Store(ABC):
     def is_open(self, found: Found, cwd: str) -> bool:
         """True as well when we cannot tell."""
         return running.may_be_using(self.program, cwd, found.path)
+
+    def checkup(self) -> Checkup | None:
+        """For `dshctl doctor`."""
+        return None
 
     # Writing
 

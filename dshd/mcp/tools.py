@@ -32,7 +32,7 @@ class Chat(NamedTuple):
     """Who is calling, as far as that is known."""
 
     folder: str | None
-    conversation: str | None = None  # A REF.
+    conversation: str | None = None  # A REF. Only DSH's plugin tells.
 
 
 class MemorySync(Params, frozen=True):
@@ -129,7 +129,7 @@ class Toolbox:
         if not (request.all or named):
             if not chat.folder:
                 raise DshdError("mcp-project-unknown")
-            if chat.conversation and chat.conversation.partition(":")[0] == (source or "dsh") != request.to:
+            if chat.conversation and source in (None, "dsh") and request.to != "dsh":
                 named = [chat.conversation]
         report = self._client(chat).transfer(
             source,

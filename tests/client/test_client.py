@@ -12,6 +12,7 @@ import pytest
 from dshd import api
 from dshd.api import Event, Method, Params, Record, catalog, migrate, transfer
 from dshd.client import Client, DshdError, MigrateOptions, SelectionOptions, TransferOptions
+from tests.support.backups import PASSWORD, conversation, pack, session
 from tests.support.conversations import ClaudeLog, caller_of, prose, stored
 
 MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")
@@ -76,6 +77,14 @@ def test_paths_are_taken_and_threads_may_share_a_client(home, dshd):
         assert [report.items[0].source_id for report in reports] == [log.id for log in logs]
     assert {f"question {number}" for number in range(6)} < {t for e in stored(home, "pi").values() for t in prose(e)}
     assert dshd.conversations(tool="pi", folder=home.project).total == 6
+
+
+def test_an_encrypted_backup_is_previewed_and_applied_in_part(home, dshd):
+    sessions = [session(f"session-{name}", conversation(name)) for name in "ab"]
+    preview = dshd.migrate(pack(sessions, home.path / "backup", "encrypted"), password=PASSWORD, cwd=home.project)
+    assert not stored(home, "dsh")
+    assert dshd.apply(preview.job_id, only=["session-b"]).state == "done"
+    assert list(stored(home, "dsh")) == ["session-b"]
 
 
 def test_a_job_that_fails_as_a_whole_raises_its_cause(dshd):

@@ -163,6 +163,8 @@ def test_claude_code_hands_its_conversation_on(home):
     assert '"written"' in results(claude.model)[-1]
     (copy,) = stored(home, "pi").values()
     assert "second answer x" in prose(copy)
+    home.run("connect", "claude-code", "--remove", "--apply")  # From a file that Claude Code has rewritten since.
+    assert "dshd" not in claude.run(home.project, "mcp", "list")
 
 
 def test_codex_hands_its_conversation_on(home, monkeypatch):

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Entry, Head, Losses
 from dshd.errors import DshdError
-from dshd.formats.claude import reader, writer
+from dshd.formats.checkup import Checkup
+from dshd.formats.claude import checkup, reader, writer
 from dshd.formats.claude.records import side_folder
 from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, walk
@@ -72,10 +73,13 @@ class ClaudeStore(Store):
         return reader.added(found, size)
 
     def check_writable(self) -> list[Message]:
+        return [Message("claude-cleanup", {"days": self._kept_days()})]
+
+    def _kept_days(self) -> int:
         settings = _Settings()
         with suppress(OSError, ValueError):
             settings = jsonio.decode((self._config / "settings.json").read_bytes(), _Settings)
-        return [Message("claude-cleanup", {"days": settings.cleanup_period_days})]
+        return settings.cleanup_period_days
 
     def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
         """The file keeps the time of writing: Claude Code deletes conversations by that time."""
@@ -90,6 +94,9 @@ class ClaudeStore(Store):
         put = replace(stage.put(target), replaces={"": fs.digest(target)} if old else None)
         staged = None if stage.is_preview else Found.at(head.id, put.staged)
         return Written([*steps, put], staged, str(target), put.digests[""])
+
+    def checkup(self) -> Checkup:
+        return checkup.examine(self.scan(), self._kept_days(), self._folder_name)
 
     def resume_command(self, id: str) -> list[str]:
         return ["claude", "--resume", id]

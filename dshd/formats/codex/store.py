@@ -14,7 +14,8 @@ from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Entry, Head, Losses, Origin, Prompt, Ref, title_from
 from dshd.errors import DshdError
 from dshd.formats import fields
-from dshd.formats.codex import home, writer
+from dshd.formats.checkup import Checkup
+from dshd.formats.codex import checkup, home, writer
 from dshd.formats.codex.reader import Reader
 from dshd.formats.codex.records import MARKED_VERSION
 from dshd.formats.codex.rollout import Rollout, read_meta
@@ -128,6 +129,10 @@ class CodexStore(Store):
         put = replace(stage.put(target), replaces={"": fs.digest(target)} if old else None)
         staged = None if stage.is_preview else Found.at(head.id, put.staged)
         return Written([put], staged, str(target), put.digests[""], Listing(head.id, head.cwd, head.title))
+
+    def checkup(self) -> Checkup:
+        database = self._state_folder(self._default) / f"state_{self._state_generation()}.sqlite"
+        return checkup.examine(self.scan(), self._provider(), database)
 
     def resume_command(self, id: str) -> list[str]:
         return ["codex", "resume", id]

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Losses, Ref
 from dshd.errors import DshdError
-from dshd.formats.opencode import database, files, program, reader
+from dshd.formats.checkup import Checkup
+from dshd.formats.opencode import checkup, database, files, program, reader
 from dshd.formats.opencode.records import Model
 from dshd.formats.opencode.writer import Writer
 from dshd.formats.stage import Stage
@@ -85,6 +86,9 @@ class OpenCodeStore(Store):
 
     def foreign_copies(self, source: Ref) -> list[str]:
         return [f"ses_{source.id}"] if source.tool == "dsh" else []
+
+    def checkup(self) -> Checkup:
+        return checkup.examine(self.scan())
 
     def resume_command(self, id: str) -> list[str]:
         return ["opencode", "--session", id]

@@ -13,7 +13,8 @@ from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Entry, Losses, Ref
 from dshd.errors import DshdError
 from dshd.formats import fields
-from dshd.formats.pi import reader, writer
+from dshd.formats.checkup import Checkup
+from dshd.formats.pi import checkup, reader, writer
 from dshd.formats.pi.records import VERSION
 from dshd.formats.pi.tree import read_header
 from dshd.formats.stage import Stage
@@ -108,6 +109,9 @@ class PiStore(Store):
         if len(os.fsencode(name)) > 251:
             raise DshdError("pi-long-folder", cwd=cwd)
         return self.root / f"--{name}--"
+
+    def checkup(self) -> Checkup:
+        return checkup.examine(self.scan(), self._folder_for)
 
     def resume_command(self, id: str) -> list[str]:
         return ["pi", "--session", id]

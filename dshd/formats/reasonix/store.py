@@ -13,7 +13,8 @@ from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Head, Losses, Ref
 from dshd.errors import DshdError
 from dshd.formats import fields
-from dshd.formats.reasonix import folders, legacy, reader, system_prompt
+from dshd.formats.checkup import Checkup
+from dshd.formats.reasonix import checkup, folders, legacy, reader, system_prompt
 from dshd.formats.reasonix.frames import CODEC, CONTENT_NAME, LOG_NAME, REVISION, SCHEMA
 from dshd.formats.reasonix.writer import Writer
 from dshd.formats.stage import Stage
@@ -83,6 +84,9 @@ class ReasonixStore(Store):
 
     def foreign_copies(self, source: Ref) -> list[str]:
         return [source.id] if source.tool == "dsh" else []
+
+    def checkup(self) -> Checkup:
+        return checkup.examine(self.scan())
 
     def resume_command(self, id: str) -> list[str]:
         return ["reasonix", "--resume", id]

@@ -1,0 +1,77 @@
+"""`dshctl doctor`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import closing
+
+from dshd.cli.layout import table
+from dshd.config.tools import TOOLS, this_caller
+from dshd.errors import EXIT_FAILED, DshdError
+from dshd.i18n import catalogue
+from dshd.ipc import launch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from collections.abc import Iterator
+
+    from dshd.cli.parser import Parser
+    from dshd.cli.shell import Json, Shell
+
+_OF_A_KIND = 3
+
+
+def add_doctor(parser: Parser) -> None:
+    parser.add_argument("--all", action="store_true", help="help.doctor.all")
+    parser.runs(_doctor)
+
+
+def _doctor(shell: Shell, arguments: Namespace) -> int:
+    diagnosis = _examine()
+    for finding in diagnosis["findings"]:
+        family = "finding" if f"finding.{finding['code']}" in catalogue(shell.language) else "error"
+        finding["message"] = shell.say("doctor.finding", text=shell.word(family, finding), fix=finding["fix"])
+    shell.result(diagnosis, lambda: "\n\n".join(_paragraphs(shell, diagnosis, arguments.all)))
+    return EXIT_FAILED if any(finding["level"] == "problem" for finding in diagnosis["findings"]) else 0
+
+
+def _examine() -> Json:
+    """Not by `shell.call`, which also prints the daemon's standing notices: those name hosts and files."""
+    caller = this_caller()
+    try:
+        with closing(launch.connect()[0]) as connection:
+            return connection.call("doctor.examine", {"caller": caller})
+    except DshdError as error:
+        import msgspec
+
+        from dshd.doctor.privacy import Redactor
+        from dshd.formats.checkup import Sign
+
+        finding = Redactor(str(caller["home"])).finding("dshd", Sign.of(error, "dshctl stop; dshd"))
+        return {"tools": [], "findings": [msgspec.to_builtins(finding)]}
+
+
+def _paragraphs(shell: Shell, diagnosis: Json, show_all: bool) -> Iterator[str]:
+    if diagnosis["tools"]:
+        yield f"dshd {diagnosis['version']}, {diagnosis['system']}"
+        headings = [shell.say(f"doctor.column.{name}") for name in ("tool", "version", "tested", "conversations")]
+        yield table(headings, [_row(shell, state) for state in diagnosis["tools"]])
+    seen, left_out = Counter[tuple[str, str]](), 0
+    for finding in diagnosis["findings"]:
+        area = finding["area"]
+        seen[area, finding["code"]] += 1
+        if show_all or finding["level"] == "problem" or seen[area, finding["code"]] <= _OF_A_KIND:
+            label = shell.say(f"doctor.{finding['level']}", area=TOOLS[area].title if area in TOOLS else area)
+            yield label + finding["message"]
+        else:
+            left_out += 1
+    if left_out:
+        yield shell.say("doctor.more", count=left_out)
+    if not any(finding["level"] == "problem" for finding in diagnosis["findings"]):
+        yield shell.say("doctor.sound")
+
+
+def _row(shell: Shell, state: Json) -> tuple[object, ...]:
+    version = state["version"] or "?" if state["installed"] else shell.say("doctor.not-found")
+    return TOOLS[state["tool"]].title, version, state["tested"] or "-", state["conversations"]
