@@ -50,8 +50,16 @@ def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Chang
     fs.remove(stage)
     try:
         if arriving:
-            prefix = f"--prefix={stage.as_posix()}/"
-            git("checkout-index", prefix, "-z", "--stdin", stdin=nul_joined(arriving), env=git.scratch_index(new))
+            # Git keeps a path such as `../x` or `.git/x` out of an index, and then fails to check it out.
+            index = git.scratch_index({change.path: change.new for change in files})
+            git(
+                "checkout-index",
+                f"--prefix={stage.as_posix()}/",
+                "-z",
+                "--stdin",
+                stdin=nul_joined(arriving),
+                env=index,
+            )
             fs.sync_all(stage / path for path in arriving if not (stage / path).is_symlink())
         # The stamps are taken before git looks, so an unchanged stamp means that its verdict still holds.
         stamps = {change.path: _stamp(root / change.path) for change in files}
@@ -65,8 +73,6 @@ def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Chang
             _swap(root, stage, arriving, leaving, stamps, stack)
             git.set_entries({change.path: change.new for change in changes})
             git("update-ref", "-m", "sync", "HEAD", new, old)
-            if arriving:  # Otherwise every later `status` would read these files again.
-                git.attempt("update-index", "-q", "--refresh")
     finally:
         fs.remove(stage)
     return changes
@@ -85,9 +91,7 @@ def _differing(git: Git, expected: dict[str, Entry]) -> set[str]:
     """Judged by content, in an index of their own: the real one may mark an edited file as unchanged."""
     if not expected:
         return set()
-    index = git.scratch_index(None)
-    git.set_entries(expected, index)
-    return set(git.names("ls-files", "-z", "--modified", env=index))
+    return set(git.names("ls-files", "-z", "--modified", env=git.scratch_index(expected)))
 
 
 def _refuse_twins(git: Git, commit: str) -> None:

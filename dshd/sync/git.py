@@ -154,13 +154,14 @@ class Git:
             lines = (f"{' '.join(entry or absent)}\t{path}" for path, entry in removals_first)
             self("update-index", "-z", "--index-info", stdin=nul_joined(lines), env=env)
 
-    def scratch_index(self, commit: str | None) -> dict[str, str]:
-        """The environment for an index of our own that holds `commit`, or nothing. Git refuses unsafe paths here."""
+    def scratch_index(self, entries: Mapping[str, Entry | None], on_top_of: str = "") -> dict[str, str]:
+        """The environment for an index of our own that holds `entries`, alone or on top of a commit."""
         env = {"GIT_INDEX_FILE": self.own("index")}
         with suppress(FileNotFoundError):
             os.unlink(self.own("index"))
-        if commit:
-            self("read-tree", commit, env=env)
+        if on_top_of:
+            self("read-tree", on_top_of, env=env)
+        self.set_entries(entries, env)
         return env
 
 

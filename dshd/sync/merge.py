@@ -42,9 +42,7 @@ def merge(
         result |= {path: None, copy_name(path, present[path].id): present[path]}
         restored.pop(path, None)
 
-    index = git.scratch_index(ours)
-    git.set_entries(result, index)
-    tree = git("write-tree", env=index)
+    tree = git("write-tree", env=git.scratch_index(result, on_top_of=ours))
     commit = git("commit-tree", "--no-gpg-sign", "-p", ours, "-p", theirs, "-m", message, tree, config=git.identity)
     return commit, restored
 

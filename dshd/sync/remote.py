@@ -38,7 +38,7 @@ class Remote:
 
     def fetch(self, tracked: dict[str, str]) -> dict[str, str]:
         """The remote's branches now, with their commits."""
-        options = ["-q", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
+        options = ["-q", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"]
         if tracked:  # Naming a few commits that it surely has settles the negotiation in one round trip.
             options.append(f"--negotiation-tip={self.prefix}*")
         self.transfer("fetch", *options, self.name, f"+refs/heads/*:{self.prefix}*")

@@ -73,22 +73,22 @@ class Replica:
         """Take in the remote's commits and give it ours. True if that changed the remote."""
         seen_ref = f"refs/dshd/seen/{remote.name}/{self.branch}"
         tracked = remote.tracked()
-        # The remote's tip when we last agreed with it. A fetch by hand moves the tracking ref, but not this one.
+        # The furthest that the remote's branch is known to have come. The tracking ref would follow a reset.
         seen = self.git.refs(seen_ref).get(seen_ref)
-        if not seen and (seen := tracked.get(self.branch)):
-            self.git("update-ref", seen_ref, seen)
+        if (known := tracked.get(self.branch)) and known != seen and (not seen or self.git.contains(known, seen)):
+            self.git("update-ref", seen_ref, seen := known)
         for attempts_left in reversed(range(_ATTEMPTS)):
             self.step = "pull"
             tracked = remote.fetch(tracked)
             tip = tracked.get(self.branch)
             self._refuse_rewind(remote, seen, tip)
             if tip:
-                self._take_in(tip, newcomer=None if seen else self.head)
+                self._take_in(tip, from_inbox=False)
                 if tip != seen:
                     self.git("update-ref", seen_ref, seen := tip)
             inboxes = [name for name in tracked if name.startswith(f"{INBOX}/{self.branch}/")]
             for name in inboxes:
-                self._take_in(tracked[name], newcomer=tracked[name])
+                self._take_in(tracked[name], from_inbox=True)
             if self.head == (tip or "") and not inboxes:
                 break
             self.step = "push"
@@ -108,9 +108,8 @@ class Replica:
 
     def _allows(self, path: str, reason: str) -> bool:
         path = printable(path)
-        return any(
-            name in self.allowed for name in (ALLOW_ALL, f"/{reason}", f"/{reason}/{path}", path, *parents(path))
-        )
+        names = (ALLOW_ALL, f"/{reason}", f"/{reason}/{path}", path, *parents(path))
+        return any(name in self.allowed for name in names)
 
     def _may_pass(self, stop: str) -> bool:
         return ALLOW_ALL in self.allowed or ALLOW_STOPS[stop] in self.allowed
@@ -124,8 +123,7 @@ class Replica:
         if any(not (tip and self.git.contains(tip, ours)) for ours in self.git.bases(self.head, seen)):
             raise DshdError("sync-rewound", remote=remote.name, branch=self.branch, repo=self.git.root)
 
-    def _take_in(self, theirs: str, newcomer: str | None) -> None:
-        """`newcomer` is the side, if any, that may never have met the other."""
+    def _take_in(self, theirs: str, from_inbox: bool) -> None:
         if theirs == self.head:
             return
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -135,15 +133,15 @@ class Replica:
             from dshd.sync.checkout import InTheWay, check_out
             from dshd.sync.conflicts import DELETED_HERE, note_arrival
 
-            target, restored = (
-                (theirs, {}) if bases == [self.head] or not self.head else self._merge(theirs, bases, newcomer)
-            )
+            target, restored = theirs, dict[str, str]()
+            if self.head and bases != [self.head]:
+                target, restored = self._merge(theirs, bases, newcomer=theirs if from_inbox else self.head)
             try:
                 changes = check_out(self.git, self.head, target, self.held)
             except InTheWay as blocked:
                 before = self.head
                 self.commit()
-                self.retried, newcomer = True, self.head if newcomer == "" else newcomer
+                self.retried = True
                 if blocked.path in self.held:
                     raise DshdError("sync-held-in-the-way", path=blocked.path) from None
                 if not attempts_left and self.head == before:
@@ -157,13 +155,15 @@ class Replica:
                         del self.held[change.path]
                         restored |= {change.path: DELETED_HERE} if change.new else {}
                 note_arrival(self.git, changes, restored)
+                self.git.attempt("gc", "--auto", "--quiet")  # A machine that only receives never commits.
                 return
 
-    def _merge(self, theirs: str, bases: list[str], newcomer: str | None) -> tuple[str, dict[str, str]]:
+    def _merge(self, theirs: str, bases: list[str], newcomer: str) -> tuple[str, dict[str, str]]:
+        """`newcomer` is the side that has yet to join the shared history."""
         from dshd.sync.merge import merge
 
         if not bases and not self._may_pass("sync-unrelated"):
-            roots = self.git.names("log", "-z", "--max-parents=0", "--format=%b", newcomer, "--") if newcomer else [""]
+            roots = self.git.names("log", "-z", "--max-parents=0", "--format=%b", newcomer, "--")
             if not all(FIRST_COMMIT in body for body in roots):
                 raise DshdError("sync-unrelated", repo=self.git.root)
         return merge(self.git, self.head, theirs, bases, self._message(), self._generated)

@@ -128,6 +128,13 @@ def test_odd_names_travel_both_ways(new_pair, command):
     assert {pair.converged()[name] for name in names} == {b"laptop\nserver\n"}
 
 
+def test_an_incoming_file_is_written_by_the_repositorys_attributes(new_pair):
+    pair = new_pair(content={".gitattributes": "*.bat eol=crlf\n"})
+    write(pair.work / "a.bat", "one\r\n")
+    pair.sync()
+    assert pair.converged()["a.bat"] == b"one\r\n"
+
+
 def test_crlf_checkouts_follow_gits_settings(pair):
     git(pair.local, "config", "core.autocrlf", "true")
     write(pair.local / "MEMORY.md", "one\r\ntwo\r\nthree\r\nlaptop\r\n")

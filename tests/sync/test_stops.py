@@ -153,6 +153,18 @@ def test_an_ignored_link_is_not_written_through(pair, tmp_path):
     assert not (tmp_path / "a.md").exists()
 
 
+@pytest.mark.parametrize("folder", ["..", ".git"])
+def test_a_damaged_commit_cannot_write_outside_the_work_tree(pair, folder):
+    def make_tree(listing):
+        return subprocess.check_output(["git", "-C", pair.bare, "mktree"], input=listing, text=True).strip()
+
+    inner = make_tree(f"100644 blob {git(pair.bare, 'rev-parse', 'main:other.md')}\tstray\n")
+    outer = make_tree(f"{git(pair.bare, 'ls-tree', 'main')}\n040000 tree {inner}\t{folder}\n")
+    git(pair.bare, "update-ref", "refs/heads/main", git(pair.bare, "commit-tree", "-p", "main", "-m", "damaged", outer))
+    assert pair.fails() == "git-failed"
+    assert not list(pair.home.path.rglob("stray"))
+
+
 def rewind(pair):
     write(pair.local / "purged.md", "purged\n")
     pair.sync()
@@ -172,6 +184,15 @@ def test_a_reset_remote_gets_nothing_until_allowed(new_pair, command):
     assert "was reset" in pair.home.run("status").err
     pair.home.run("sync", "allow")
     assert "purged.md" in pair.converged()
+
+
+def test_a_reset_is_noticed_after_a_push_by_hand(pair):
+    pair.sync()
+    write(pair.local / "purged.md", "purged\n")
+    commit(pair.local)
+    subprocess.run(["git", "-C", pair.local, "push", "-q", "cloud", "main"], env=pair.home.env, check=True)
+    git(pair.bare, "update-ref", "refs/heads/main", "main~")
+    assert pair.fails() == "sync-rewound"
 
 
 def test_following_a_purge_ends_the_stop(pair):
