@@ -22,7 +22,7 @@ PLACE_BITS = 24
 SCHEMA = """
 CREATE TABLE documents (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE pieces (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
-CREATE VIRTUAL TABLE tokens USING fts5 (text, content = '', columnsize = 0, tokenize = 'ascii')
+CREATE VIRTUAL TABLE tokens USING fts5 (text, content = '', columnsize = 0, tokenize = 'ascii', prefix = 3)
 """
 _BATCH_CHARACTERS = 1 << 20
 _SEAM_BYTES = 4096
