@@ -1,11 +1,17 @@
 """What the daemon does by itself: the start-up run, the retry, the notification and the heal runs."""
 
+import os
 import re
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 
+from dshd.api import sync as api
+from dshd.daemon import running_app
+from dshd.handlers.sync import SyncHandlers
 from dshd.ipc.connection import Connection
 from tests.support.desktop import desktop
 from tests.support.home import wait_for
@@ -142,3 +148,23 @@ def test_one_notification_whose_click_opens_the_sync_view_and_which_recovery_cle
         pair.sync()
         home.run("stop")
         assert screen.shown() == 0
+
+
+async def test_a_run_is_told_on_the_bus_and_without_a_panel_a_click_opens_the_log(pair, monkeypatch, tmp_path):
+    opened = tmp_path / "opened"
+    write(tmp_path / "xdg-open", f'#!/bin/sh\necho "$1" >{opened}\n', 0o755)
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in {**pair.home.env, "DSHD_HOME": tmp_path, "PATH": f"{tmp_path}:{pair.home.env['PATH']}"}.items():
+        monkeypatch.setenv(name, str(value))
+    shutil.copy(pair.home.state / "config.toml", tmp_path)
+    async with running_app() as app:
+        app.panel_url = None
+        with app.bus.subscribe(api.SyncStarted, api.SyncProgressed, api.SyncFinished) as events:
+            run = await app.get(SyncHandlers).run_now(api.Request())
+            seen = [events.receive_nowait() for _ in range(5)]
+        assert (seen[0], seen[-1]) == (api.SyncStarted("manual"), api.SyncFinished(run))
+        assert {event.phase for event in seen[1:-1]} == {0, 1, 2}
+        app.bus.publish(api.NotificationClicked("sync"))
+        target = await anyio.to_thread.run_sync(wait_for, lambda: opened.exists() and opened.read_text())
+    assert target == f"{pair.state}/sync.log\n"
