@@ -10,14 +10,18 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from benchmarks.measure import MIB
+from benchmarks.measure import MIB, Figures
+from dshd.client import Client
 from dshd.config.caller import Caller
 from dshd.conversation import Prompt, Reply, Result
 from dshd.formats import open_store
 from tests.support import programs
+from tests.support.conversations import caller_of
 from tests.support.corpus import write_store
 from tests.support.corpus.session import Totals
 from tests.support.home import Home
+
+Row = tuple[str, Figures, Figures]  # The work, the peer, and dshd.
 
 STORE_FOLDERS = {"claude-code": ".claude", "codex": ".codex"}
 
@@ -93,6 +97,11 @@ def run(home: Home, *command: object) -> bytes:
     return subprocess.run(
         list(map(str, command)), env=home.env, cwd=home.project, capture_output=True, check=True
     ).stdout
+
+
+def python_client(home: Home) -> Client:
+    os.environ["DSHD_HOME"] = str(home.state)
+    return Client(caller_of(home))
 
 
 def dshctl(home: Home, *words: object) -> dict:

@@ -43,13 +43,19 @@ def compare(sides: list[Side], runs: int) -> list[Figures]:
     for _ in range(runs):
         for side, taken in zip(sides, samples, strict=True):
             with side() as trial:
-                cpu, start = _cpu_seconds(trial.server), time.perf_counter()
+                cpu, start = cpu_seconds(trial.server), time.perf_counter()
                 trial.run()
-                taken.append((time.perf_counter() - start, _cpu_seconds(trial.server) - cpu))
+                taken.append((time.perf_counter() - start, cpu_seconds(trial.server) - cpu))
     return [
         Figures(*map(statistics.median, zip(*taken, strict=True)), peak)
         for taken, peak in zip(samples, peaks, strict=True)
     ]
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
 
 
 def table(headings: list[str], rows: list[list[object]]) -> str:
@@ -61,7 +67,7 @@ def family(pid: int) -> list[psutil.Process]:
     return [process := psutil.Process(pid), *process.children(recursive=True)]
 
 
-def _cpu_seconds(server: int | None) -> float:
+def cpu_seconds(server: int | None) -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = children.ru_utime + children.ru_stime
     for process in family(server) if server else ():

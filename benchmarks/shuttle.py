@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from benchmarks.bench import STORE_FOLDERS, Bench, Corpus, dshctl, run, start_daemon
-from benchmarks.measure import Figures, Trial, compare
+from benchmarks.bench import STORE_FOLDERS, Bench, Corpus, Row, dshctl, run, start_daemon
+from benchmarks.measure import Trial, compare
 from tests.support.clients import client
 from tests.support.home import Home
-
-Row = tuple[str, Figures, Figures]
 
 OTHER = {"claude-code": "codex", "codex": "claude-code"}
 SIZES = {

@@ -134,7 +134,7 @@ async def _stop_on_signal(app: App, task_status: anyio.abc.TaskStatus[None]) -> 
         signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(app.stopping.set))
         task_status.started()
     else:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
             task_status.started()
             async for _ in signals:
                 app.stopping.set()

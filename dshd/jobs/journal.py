@@ -1,6 +1,7 @@
 """The journal: jobs, the provenance of copies, and pending wishes. All of its SQL is here."""
 
 import errno
+import hashlib
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -28,8 +29,13 @@ CREATE TABLE jobs (
     untidy INTEGER NOT NULL,  -- Its stage may still exist.
     summary BLOB NOT NULL, record BLOB NOT NULL
 );
-CREATE TABLE copies (job_id TEXT NOT NULL, id TEXT NOT NULL, undone INTEGER NOT NULL, record BLOB NOT NULL);
+CREATE TABLE copies (
+    job_id TEXT NOT NULL, id TEXT NOT NULL, undone INTEGER NOT NULL,
+    topic BLOB NOT NULL,  -- A later row on the same topic supersedes this one, unless it is undone.
+    record BLOB NOT NULL
+);
 CREATE INDEX copies_by_job ON copies (job_id, id);
+CREATE INDEX copies_by_topic ON copies (topic);
 CREATE TABLE wishes (job_id TEXT PRIMARY KEY, record BLOB NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -38,6 +44,12 @@ _SAVE_JOB = """
 INSERT INTO jobs VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (id) DO UPDATE SET
     state = excluded.state, started_at = excluded.started_at, untidy = 1,
     summary = excluded.summary, record = excluded.record
+"""
+_DROP_SUPERSEDED = """
+DELETE FROM copies WHERE rowid IN (
+    SELECT old.rowid FROM copies AS new JOIN copies AS old ON old.topic = new.topic AND old.rowid < new.rowid
+    WHERE new.job_id = ? AND NOT new.undone
+)
 """
 _SAVE_WISH = "INSERT OR REPLACE INTO wishes VALUES (?, ?)"
 _OS_ERRORS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_READONLY: errno.EROFS}
@@ -61,7 +73,7 @@ class Journal:
         """End a job together with what it leaves behind. `undone` are ids of its copies that were taken back."""
         await self.save(
             job,
-            ("INSERT INTO copies VALUES (?, ?, 0, ?)", [(job.id, copy.ref.id, encode(copy)) for copy in copies]),
+            ("INSERT INTO copies VALUES (?, ?, 0, ?, ?)", [(job.id, c.ref.id, _topic(c), encode(c)) for c in copies]),
             ("UPDATE copies SET undone = 1 WHERE job_id = ? AND id = ?", [(job.id, id) for id in undone]),
             (_SAVE_WISH, [(job.id, encode(wish))] if wish else []),
         )
@@ -85,14 +97,17 @@ class Journal:
         await self._write(("UPDATE jobs SET untidy = 0 WHERE id = ? AND state != 'running'", [(id,) for id in ids]))
 
     async def forget(self, id: str) -> None:
-        """Its copies and its wish stay."""
-        await self._write(("DELETE FROM jobs WHERE id = ?", [(id,)]))
+        """Its wish stays, and so does the provenance of its copies. It can no longer be undone, so theirs is final."""
+        await self._write(("DELETE FROM jobs WHERE id = ?", [(id,)]), (_DROP_SUPERSEDED, [(id,)]))
 
     async def copies(self) -> list[Copy]:
         """Oldest first."""
         rows = await self._read("SELECT record, undone FROM copies ORDER BY rowid")
-        copies = [decode_own(row[0], Copy) for row in rows]
-        return [replace(copy, undone=True) if row[1] else copy for copy, row in zip(copies, rows, strict=True)]
+
+        def decoded() -> list[Copy]:
+            return [replace(decode_own(record, Copy), undone=bool(undone)) for record, undone in rows]
+
+        return await anyio.to_thread.run_sync(decoded) if rows else []
 
     async def wishes(self) -> list[Wish]:
         return [decode_own(row[0], Wish) for row in await self._read("SELECT record FROM wishes ORDER BY rowid")]
@@ -126,6 +141,10 @@ class Journal:
                     yield
                 except sqlite3.DatabaseError as error:
                     raise _explained(error, self._path) from None
+
+
+def _topic(copy: Copy) -> bytes:
+    return hashlib.sha256(encode((copy.store, copy.ref, copy.parent, bool(copy.revision)))).digest()[:16]
 
 
 def _explained(error: sqlite3.DatabaseError, path: Path) -> Exception:

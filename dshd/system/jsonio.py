@@ -2,10 +2,11 @@
 
 import codecs
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -20,7 +21,7 @@ _ESCAPES = re.compile(
     rb"\\(?:\\|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 )
 # Legal inside JSON strings, but line breaks to some of the clients' own readers.
-_SEPARATORS = re.compile(rb"\xe2\x80[\xa8\xa9]|\xc2\x85")
+_SEPARATORS = [(letter.encode(), b"\\u%04x" % ord(letter)) for letter in "\u2028\u2029\x85"]
 _encoder = msgspec.json.Encoder()
 
 
@@ -65,25 +66,28 @@ def encode(value: object) -> bytes:
 def encode_line(value: object) -> bytes:
     """One record with its newline, safe for readers that also break lines at U+2028, U+2029 and U+0085."""
     data = encode(value)
-    if b"\xc2" in data or b"\xe2" in data:
-        data = _SEPARATORS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data)
+    if not data.isascii():
+        for separator, escape in _SEPARATORS:
+            if separator[0] in data and separator[-1] in data:  # A single byte is found many times faster.
+                data = data.replace(separator, escape)
     return data + b"\n"
 
 
 def lines(file: BinaryIO, size: int | None = None) -> Iterator[tuple[int, bytes]]:
     """(offset, line) for each line that is not blank, up to `size` bytes: a live writer may still be adding more."""
-    offset = 0
-    while size is None or offset < size:
-        line = file.readline(MAX_LINE_BYTES + 1 if size is None else min(MAX_LINE_BYTES + 1, size - offset))
-        if not line:
-            return
+    offset, end = 0, math.inf if size is None else size
+    for line in iter(partial(file.readline, MAX_LINE_BYTES + 1), b""):
+        start, offset = offset, offset + len(line)
+        if offset > end:
+            line = line[: int(end) - start]
         if len(line) > MAX_LINE_BYTES:
             raise DshdError("line-too-long", limit=MAX_LINE_BYTES >> 20)
-        if offset == 0 and line.startswith(codecs.BOM_UTF8):
-            offset, line = len(codecs.BOM_UTF8), line[len(codecs.BOM_UTF8) :]
+        if start == 0 and line.startswith(codecs.BOM_UTF8):
+            start, line = len(codecs.BOM_UTF8), line[len(codecs.BOM_UTF8) :]
         if line and not line.isspace():
-            yield offset, line
-        offset += len(line)
+            yield start, line
+        if offset >= end:
+            return
 
 
 def record(line: bytes, shape: type[T], losses: Counter[str]) -> T | None:

@@ -22,6 +22,7 @@ class Relative:
     found: Found
     head: Head
     trail: Trail
+    doubtful: bool = False  # Another importer gave several sources this one id, so it may be a copy of another.
     staged: bool = False  # Written earlier in this run: it counts as there, but nothing can build on it.
 
     @property
@@ -61,9 +62,14 @@ class Lineage:
             if ref.tool in ("", self._target.tool):
                 ids.append(ref.id)
         found = (self._held[id] for id in dict.fromkeys(ids) if id in self._held)
-        return [*map(self._read, found), *self._staged.get(root, ())]
+        relatives = list(map(self._read, found))
+        for relative in relatives:
+            origin = relative.head.origin
+            relative.doubtful = bool(origin and not origin.ours and origin.root.id not in ("", source.id, root.id))
+        return [*relatives, *self._staged.get(root, ())]
 
     def judge(self, head: Head, trail: Trail, relatives: list[Relative], may_replace: bool) -> Verdict:
+        relatives = [each for each in relatives if not each.doubtful or set(each.trail.beats) >= set(trail.beats[:1])]
         longest_first = sorted(relatives, key=lambda relative: relative.trail.length, reverse=True)
         lossy = bool(head.origin and not head.origin.ours)
         if holder := next((relative for relative in longest_first if _stands_for(relative, trail, lossy)), None):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from dshd.transfer.filters import IMPORT_NOTE
+from tests.support import backups
 from tests.support.conversations import ClaudeLog, PiLog, prose, stored
 from tests.support.home import files_under
 
@@ -168,3 +169,12 @@ def test_continue_takes_this_folders_latest_and_names_candidates(home):
     assert carry(home, "codex")["source"] == "claude-code"
     assert latest.id in home.run("continue", "dsh", "Same Title", status=1).err
     assert home.json("continue", "pi", cwd=home.state, status=1)["error"]["code"] == "nothing-here"
+
+
+def test_shuttles_id_for_all_chinese_names_hides_none_of_the_others(home):
+    for name in ("迁移", "同步"):
+        (path := home.path / f".reasonix/sessions/{name}.jsonl").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"role": "user", "content": name}) + "\n")
+    backups.place(home.path / ".dsh", backups.session("shuttle-reasonix-session", backups.conversation("迁移")))
+    report = home.json("import", "--from", "reasonix", "--apply")
+    assert {item["sourceId"]: item["status"] for item in report["items"]} == {"迁移": "skipped", "同步": "written"}

@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -10,40 +8,7 @@ from dshd.api.daemon import EngineStarted, EngineStopped
 from dshd.api.jobs import JobChanged
 from dshd.client import Client
 from tests.support.conversations import KEY, ClaudeLog, PiLog, caller_of, prose, stored
-
-HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
-
-
-class Refused(Exception):
-    pass
-
-
-class Server:
-    def __init__(self, process):
-        self.process = process
-
-    def ask(self, method, **params):
-        print(
-            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
-            file=self.process.stdin,
-            flush=True,
-        )
-        return json.loads(self.process.stdout.readline())["result"]
-
-    def use(self, name, **arguments):
-        result = self.ask("tools/call", name=name, arguments=arguments)
-        if result.get("isError"):
-            raise Refused(result["content"][0]["text"])
-        return json.loads(result["content"][0]["text"])
-
-
-@contextmanager
-def serving(home, *words, **options):
-    with home.popen("dshctl", "mcp", *words, stdin=subprocess.PIPE, **options) as process:
-        server = Server(process)
-        server.ask("initialize", **HELLO)
-        yield server
-    assert process.returncode == 0
+from tests.support.mcp_host import Refused, serving
 
 
 def titles(rows):

@@ -1,0 +1,84 @@
+"""Install the peers, build seeded inputs, run both sides interleaved, and print Markdown tables."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import doors, migrate, search, shuttle, sync, wide
+from benchmarks.bench import Bench, Row, dshctl, start_daemon
+from benchmarks.measure import MIB, cpu_seconds, family, table
+from tests.support import offline, programs
+
+PEERS = ["session-migrate==0.12.0", "agentsview==0.46.1"]
+IDLE_SECONDS = 20
+
+
+def beside_peers(rows: Callable[[Bench], Iterator[Row]]) -> Callable[[Bench], str]:
+    def section(bench: Bench) -> str:
+        lines = [
+            [work, theirs, ours, f"{theirs.wall / ours.wall:.1f}×", f"{theirs.peak / ours.peak:.1f}×"]
+            for work, theirs, ours in rows(bench)
+        ]
+        return table(["Work (peer)", "Peer: s / CPU s / MiB", "dshd", "Faster", "Smaller"], lines)
+
+    return section
+
+
+def idle(bench: Bench) -> str:
+    peer, after_search = search.idle_mib(bench)
+    with bench.home(bench.corpus("claude-code", 200, 100)) as home:
+        daemon, sizes = start_daemon(home), []
+        for words in (("status",), ("import", "--from", "claude", "--apply")):
+            dshctl(home, *words)
+            time.sleep(search.SETTLE_SECONDS)
+            sizes.append(sum(process.memory_info().rss for process in family(daemon)) / MIB)
+        before = cpu_seconds(daemon)
+        time.sleep(IDLE_SECONDS)
+        used = cpu_seconds(daemon) - before
+    cases = {"Just started": sizes[0], "After importing 100 MiB": sizes[1], "After indexing 100 MiB": after_search}
+    rows = [[case, f"{peer:.0f}", f"{size:.0f}", f"{peer / size:.1f}×"] for case, size in cases.items()]
+    headings = ["Idle", "agentsview after indexing, MiB", "dshd, MiB", "Smaller"]
+    return f"{table(headings, rows)}\n\nIn {IDLE_SECONDS} s the idle daemon used {used * 1000:.0f} ms of CPU."
+
+
+SECTIONS = {
+    "shuttle": beside_peers(shuttle.rows),
+    "migrate": beside_peers(migrate.rows),
+    "search": beside_peers(search.rows),
+    "sync": beside_peers(lambda bench: sync.rows(bench.folder, bench.runs)),
+    "idle": idle,
+    "directions": wide.directions,
+    "other": wide.other_work,
+    "doors": doors.doors,
+}
+
+
+def install_peers() -> Path:
+    folder = programs.FOLDER / "peers"
+    if not folder.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-q", "--disable-pip-version-check", *PEERS], check=True)
+    return folder / "bin"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; default: all")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - SECTIONS.keys():
+        parser.error(f"no such section: {min(unknown)}")
+    peers = install_peers()
+    offline.go_offline()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder).resolve(), peers, arguments.seed, arguments.runs)
+        for name in arguments.sections or SECTIONS:
+            print(f"## {name}\n\n{SECTIONS[name](bench)}\n", flush=True)
+
+
+main()
