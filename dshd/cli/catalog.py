@@ -96,9 +96,9 @@ def _ask(shell: Shell, method: str, params: Json, on_page: Callable[[Json], None
         nonlocal bar
         if on_page and "page" in event:
             return on_page(event["page"])
-        from dshd.cli.jobs import _Bar
+        from dshd.cli.jobs import Bar
 
-        bar = bar or _Bar(shell)
+        bar = bar or Bar(shell)
         bar.update(event)
 
     try:

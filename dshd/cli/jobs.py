@@ -67,7 +67,7 @@ def follow(shell: Shell, method: str, params: Json) -> Json:
 
 
 def watch(shell: Shell, job: Json) -> Json:
-    bar = _Bar(shell)
+    bar = Bar(shell)
     try:
         return shell.call("jobs.watch", job, bar.update)
     finally:
@@ -126,7 +126,7 @@ def _act(shell: Shell, arguments: Namespace) -> int:
     return EXIT_FAILED if verb != "show" and report["state"] == "needs-attention" else 0
 
 
-class _Bar:
+class Bar:
     """Appears only once the work has proved long."""
 
     def __init__(self, shell: Shell) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -32,7 +33,8 @@ class Found(Struct, frozen=True, gc=False):
 
     @classmethod
     def at(cls, id: str, path: str | Path, status: os.stat_result | None = None) -> "Found":
-        status = status or os.stat(path)
+        if not status or sys.platform == "win32":  # There a folder's listing lags behind a file that is open.
+            status = os.stat(path)
         return cls(id, str(path), status.st_size, status.st_mtime_ns)
 
     @property
