@@ -1,31 +1,30 @@
 """Where dshd keeps its own files. `DSHD_HOME` moves them all into one folder."""
 
 import os
+import sys
 
-# The client imports this module on every run, so it uses neither pathlib nor, unless needed, platformdirs.
-
-
-def _override() -> str | None:
-    home = os.environ.get("DSHD_HOME")
-    return os.path.abspath(os.path.expanduser(home)) if home else None
+_XDG_DEFAULTS = {"state": "~/.local/state", "config": "~/.config"}
 
 
 def state_folder() -> str:
     """The lock, the endpoint, the journal, the index and the log."""
-    if home := _override():
-        return home
-    import platformdirs
-
-    return platformdirs.user_state_dir("dshd", appauthor=False)
+    return _folder("state")
 
 
 def config_file() -> str:
-    if home := _override():
-        return os.path.join(home, "config.toml")
-    import platformdirs
-
-    return os.path.join(platformdirs.user_config_dir("dshd", appauthor=False), "config.toml")
+    return os.path.join(_folder("config"), "config.toml")
 
 
 def log_file() -> str:
     return os.path.join(state_folder(), "dshd.log")
+
+
+def _folder(kind: str) -> str:
+    if home := os.environ.get("DSHD_HOME"):
+        return os.path.abspath(os.path.expanduser(home))
+    # platformdirs' own answer for the usual case, without an import that would add a third to a short command.
+    if sys.platform == "linux" and not os.environ.keys() & {f"XDG_{kind.upper()}_HOME", "ANDROID_DATA"}:
+        return os.path.join(os.path.expanduser(_XDG_DEFAULTS[kind]), "dshd")
+    import platformdirs
+
+    return (platformdirs.user_state_dir if kind == "state" else platformdirs.user_config_dir)("dshd", appauthor=False)

@@ -4,7 +4,8 @@ import hashlib
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
@@ -14,24 +15,47 @@ from dshd.system import fs
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-_BUFFER_BYTES = 1 << 18
+_BUFFER_BYTES = 1 << 20
 
 
-class _Hashing(io.RawIOBase):
+class _Sink(io.RawIOBase):
+    """Hashes and writes. Neither needs the interpreter, so for a large file a thread does both meanwhile."""
+
     def __init__(self, file: BinaryIO | None) -> None:
-        self.file, self.hash = file, hashlib.sha256()
+        self.hash, self._file = hashlib.sha256(), file
+        self._thread, self._size = ThreadPoolExecutor(1), 0
+        self._pending: Future[None] | None = None
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: "ReadableBuffer", /) -> int:
-        if self.file:
-            self.hash.update(data)
-            try:
-                self.file.write(data)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, self.file.name) from None
-        return memoryview(data).nbytes
+        size = memoryview(data).nbytes
+        self._size += size
+        if self._file and self._size > _BUFFER_BYTES:
+            self._wait()
+            self._pending = self._thread.submit(self._store, self._file, bytes(data))
+        elif self._file:
+            self._store(self._file, data)
+        return size
+
+    def close(self) -> None:
+        super().close()
+        with self._thread:
+            self._wait()
+
+    def _wait(self) -> None:
+        if pending := self._pending:
+            self._pending = None
+            pending.result()
+
+    def _store(self, file: BinaryIO, data: "ReadableBuffer") -> None:
+        self.hash.update(data)
+        try:
+            file.write(data)
+            file.flush()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, file.name) from None
 
 
 class Stage:
@@ -57,14 +81,10 @@ class Stage:
 
     @contextmanager
     def create(self, target: Path) -> Iterator[BinaryIO]:
-        file = fs.create(self.path(target), buffering=-1) if self.folder else None
-        sink = _Hashing(file)
-        try:
+        with fs.create(self.path(target), buffering=-1) if self.folder else nullcontext() as file:
+            sink = _Sink(file)
             with io.BufferedWriter(sink, _BUFFER_BYTES) as writer:
                 yield writer
-        finally:
-            if file:
-                file.close()
         self._digests[target] = sink.hash.hexdigest()
 
     def write(self, target: Path, data: bytes) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ahocorasick_rs import AhoCorasick, MatchKind
+from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, MatchKind
 
 _TOKEN = "[A-Za-z0-9_-]"
 _ALNUM = "[A-Za-z0-9]"
@@ -41,6 +41,8 @@ _SHAPES = {
 _BY_PREFIX = [(prefix, kind, re.compile(key)) for kind, (prefixes, key) in _SHAPES.items() for prefix in prefixes]
 # One regular expression over all text would cost more than the rest of a conversion.
 _PREFIXES = AhoCorasick([prefix for prefix, _, _ in _BY_PREFIX], matchkind=MatchKind.LeftmostFirst)
+# Most text has no prefix at all. On bytes that is seen twice as fast, since no positions need translating.
+_ANY_PREFIX = BytesAhoCorasick([prefix.encode() for prefix, _, _ in _BY_PREFIX], matchkind=MatchKind.LeftmostFirst)
 _MIN_DISTINCT_CHARACTERS = 8  # Fewer is a placeholder, such as sk-00000000.
 _PLACEHOLDER = re.compile(r"x{12}|X{12}|[-_](?:your|YOUR)[-_]")
 # These end in a letter or digit, but are no part of a word: an escape in JSON or a URL, and a terminal's colour.
@@ -75,6 +77,8 @@ def _inside_word(text: str, start: int) -> bool:
 
 def mask(text: str) -> tuple[str, int]:
     """The text with each key replaced by its kind, and how many there were. JSON text stays valid."""
+    if not _ANY_PREFIX.find_matches_as_indexes(text.encode(errors="surrogatepass")):
+        return text, 0
     pieces: list[str] = []
     done = 0
     for kind, start, end in find(text):

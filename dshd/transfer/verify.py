@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from isal.isal_zlib import crc32
 
 from dshd.conversation import Entry, Prompt, Reply, Result
 
@@ -10,7 +11,7 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Fingerprint:
-    """Of the parts that a store `holds`. Python's own hash is the fastest, and both sides are in one process."""
+    """Of the parts that a store `holds`. It guards against our own faults, not forgery, so fast hashes will do."""
 
     def __init__(self, holds: frozenset[str]) -> None:
         self._holds = holds
@@ -23,18 +24,22 @@ class Fingerprint:
             reasoning = entry.reasoning if "reasoning" in holds else ""
             if not (entry.text or entry.calls or reasoning):
                 return
-            rest = (reasoning, *((call.id, call.name, _parsed(call.arguments)) for call in entry.calls))
+            rest = (_checksum(reasoning), *((call.id, call.name, _parsed(call.arguments)) for call in entry.calls))
         elif isinstance(entry, Result):
             rest = (entry.call_id, "errors" in holds and entry.is_error, "result-images" in holds and entry.images)
         elif isinstance(entry, Prompt):
             rest = ("prompt-images" in holds and entry.images,)
-        self.value = hash((self.value, type(entry), entry.text, rest))
+        self.value = hash((self.value, type(entry), _checksum(entry.text), rest))
         self.count += 1
 
     def following(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
             self.add(entry)
             yield entry
+
+
+def _checksum(text: str) -> tuple[int, int]:
+    return len(text), crc32(text.encode())
 
 
 def _parsed(arguments: str) -> object:
