@@ -2,38 +2,43 @@
 
 import subprocess
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from dshd.conversation import Losses
 from dshd.system import jsonio
 
 SECONDS = 30.0
 SECONDS_EACH = 0.2
+MOST_READS = 150
 _IN_FLIGHT = 16  # From about 170 on, the server answers "overloaded".
 # Or its start would fetch plugin lists and report usage.
 _QUIET = ("-c", "features.plugins=false", "-c", "analytics.enabled=false")
-_GREETING = {"id": "hello", "method": "initialize", "params": {"clientInfo": {"name": "dshd", "version": "0"}}}
+
+
+class _Thread(Struct):
+    id: str
+
+
+class _Result(Struct, rename="camel"):
+    thread: _Thread | None = None  # Of `thread/read`; the rest are of `thread/list`.
+    data: list[_Thread] = []
+    next_cursor: str | None = None
 
 
 class _Answer(Struct):
-    id: str | int | None = None
+    id: int | str | None = None
     method: str = ""
-    result: Raw = Raw()
+    result: _Result | None = None
 
 
 def register(ids: list[str], program: str, environment: dict[str, str], cwd: Path) -> tuple[set[str], bool]:
-    """Returns the threads that Codex took in, and whether time ran out.
-
-    `thread/read` adds a missing row. Unlike `thread/list`, it reads only that thread, and it is several times
-    faster than `thread/name/set`.
-    """
-    done: set[str] = set()
+    """Returns the threads that Codex took in, and whether time ran out."""
+    missing = set(ids)
     is_late = threading.Event()
     command, pipe = [program, *_QUIET, "app-server"], subprocess.PIPE
     with (
@@ -42,33 +47,50 @@ def register(ids: list[str], program: str, environment: dict[str, str], cwd: Pat
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=cwd, env=environment
         ) as server,
     ):
-        assert server.stdin and server.stdout
         watchdog = threading.Timer(SECONDS + SECONDS_EACH * len(ids), _stop, (server.pid, is_late))
         watchdog.start()
         try:
-            waiting = set(ids)
-            requests = ({"id": id, "method": "thread/read", "params": {"threadId": id}} for id in ids)
-            _send(server.stdin, [_GREETING])
-            for line in server.stdout:
-                if not (answer := jsonio.record(line, _Answer, Losses())) or answer.method:
-                    continue
-                if answer.id == _GREETING["id"]:
-                    _send(server.stdin, [{"method": "initialized"}, *islice(requests, _IN_FLIGHT)])
-                elif isinstance(answer.id, str):
-                    done.update([answer.id] if answer.result else [])
-                    waiting.discard(answer.id)
-                    if not waiting:
-                        break
-                    _send(server.stdin, islice(requests, 1))
-            server.communicate()  # It exits when its input ends, dropping what it has not answered.
+            _show_threads(server, missing)
+            server.communicate()  # It exits when its input ends.
         finally:
             watchdog.cancel()
-    return done, is_late.is_set()
+    return set(ids) - missing, is_late.is_set()
 
 
-def _send(pipe: IO[bytes], messages: Iterable[object]) -> None:
-    pipe.writelines(map(jsonio.encode_line, messages))
-    pipe.flush()
+def _show_threads(server: "subprocess.Popen[bytes]", missing: set[str]) -> None:
+    """Codex adds a row for any thread that it reads or lists; `thread/name/set` does too, but far more slowly.
+
+    A list parses every thread, ours or not. A read parses one, but walks all folders to find it.
+    """
+    list(_ask(server, "initialize", [{"clientInfo": {"name": "dshd", "version": "0"}}]))
+    _send(server, {"method": "initialized"})
+    query: dict[str, object] = {"limit": 100, "modelProviders": []}
+    is_large = len(missing) > MOST_READS
+    while is_large and missing and (page := next(_ask(server, "thread/list", [query]), None)):
+        missing -= {thread.id for thread in page.data}
+        if not page.next_cursor:
+            break
+        query["cursor"] = page.next_cursor
+    reads = _ask(server, "thread/read", [{"threadId": id} for id in sorted(missing)])
+    missing -= {result.thread.id for result in reads if result.thread}
+
+
+def _ask(server: "subprocess.Popen[bytes]", method: str, params: Sequence[object]) -> Iterator[_Result]:
+    """The results of the requests that succeed, with several in flight at a time."""
+    assert server.stdout
+    requests = ({"id": number, "method": method, "params": each} for number, each in enumerate(params))
+    _send(server, *islice(requests, _IN_FLIGHT))
+    answers = (jsonio.record(line, _Answer, Losses()) for line in server.stdout)
+    for answer in islice((each for each in answers if each and not each.method), len(params)):
+        _send(server, *islice(requests, 1))
+        if answer.result:
+            yield answer.result
+
+
+def _send(server: "subprocess.Popen[bytes]", *messages: object) -> None:
+    assert server.stdin
+    server.stdin.writelines(map(jsonio.encode_line, messages))
+    server.stdin.flush()
 
 
 def _stop(pid: int, is_late: threading.Event) -> None:
