@@ -14,7 +14,8 @@ from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Losses, Ref
 from dshd.errors import DshdError
 from dshd.formats import fields
-from dshd.formats.dsh import attachments, engine, layout
+from dshd.formats.checkup import Checkup
+from dshd.formats.dsh import attachments, checkup, engine, layout
 from dshd.formats.dsh.carry import Carried, moved_header
 from dshd.formats.dsh.events import IMPORT_MARK, Header
 from dshd.formats.dsh.log import Log, is_in_place
@@ -185,6 +186,9 @@ class DshStore(Store):
         if Path(replaces.path) != path:
             raise DshdError("dsh-location-mismatch")
         return replace(stage.put(path), replaces={"": fs.digest(path)})
+
+    def checkup(self) -> Checkup:
+        return checkup.examine(self)
 
     def resume_command(self, id: str) -> list[str]:
         return ["dsh", "web"]  # It has no argument that opens one session.
