@@ -12,6 +12,7 @@ what every writer may rely on:
 Reading a copy back must give the same entries, apart from what its store's `holds` leaves out.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from dshd.system import secrets
 
 # Count by kind of what was dropped, repaired, shortened or masked. The catalogues word `loss.<kind>`.
 Losses = Counter[str]
+
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")  # With a terminal's colours.
 
 
 class Ref(Struct, frozen=True):
@@ -122,7 +125,11 @@ class Conversation:
     losses: Losses  # Complete when `entries` is exhausted.
 
 
+def one_line(text: str) -> str:
+    return " ".join(_CONTROLS.sub(" ", text).split())
+
+
 def title_from(prompt: str) -> str:
     """Keys are masked first: once cut short, they could not be recognised."""
-    words = " ".join(secrets.mask(prompt[:4000])[0].split())
+    words = one_line(secrets.mask(prompt[:4000])[0])
     return words if len(words) <= 60 else words[:59] + "…"

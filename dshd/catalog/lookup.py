@@ -1,7 +1,7 @@
 """From what a user typed to a conversation, straight from the stores."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,8 +48,11 @@ class Shelf:
             candidate for candidate, head in self._described(self.candidates) if same_folder(head.cwd, folder)
         ]
 
-    def named(self, name: str) -> Candidate | None:
-        """By `tool:id` or id, else by a prefix of the id, else by title. Copies of one conversation are one answer."""
+    def named(self, name: str, known_root: Callable[[Ref], Ref | None] = lambda _: None) -> Candidate | None:
+        """By `tool:id` or id, else by a prefix of the id, else by title. Copies of one conversation are one answer,
+        by their marks or by `known_root`."""
+        if not name.strip():
+            return None
         tool, _, id = name.partition(":")
         pool, id = (
             ([c for c in self.candidates if c.store.tool == tool], id) if tool in TOOLS else (self.candidates, name)
@@ -64,7 +67,8 @@ class Shelf:
         if len(matches) <= 1:
             return next(iter(matches), None)
         described = list(self._described(matches))
-        if len({_root(candidate, head) for candidate, head in described}) == 1:
+        marked = ((candidate.ref, _root(candidate, head)) for candidate, head in described)
+        if len({known_root(ref) or known_root(root) or root for ref, root in marked}) == 1:
             return max(described, key=_recency)[0]
         listed = "\n  ".join(f"{each.store.tool}:{each.found.id}" for each in matches[:_CANDIDATES_SHOWN])
         raise DshdError("ambiguous-ref", count=len(matches), candidates=listed)

@@ -1,11 +1,17 @@
 """Field encodings that several formats share."""
 
 import binascii
+import re
+import unicodedata
 from datetime import UTC, datetime, timedelta
 
 import pybase64
 
-from dshd.conversation import Image, Losses, Origin, Ref
+from dshd.conversation import Image, Losses, Origin, Ref, Usage
+
+DSH_ID = re.compile(r"session-[0-9a-f-]{36}$|shuttle-")  # Shuttle's exports keep it, as their only mark.
+# A count of tokens. Gateways send fractions and text, and JavaScript writes NaN as null: none may cost a reply.
+Count = int | float | str | None
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -17,12 +23,20 @@ def parse_time(text: str) -> int:
         moment = datetime.fromisoformat(text)
     except ValueError:
         return 0
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    return max(((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND, 0)
 
 
 def format_time(milliseconds: int) -> str:
     """As JavaScript's toISOString."""
     return (_EPOCH + milliseconds * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def whole(count: Count) -> int:
+    return int(count) if count and not isinstance(count, str) and 0 < count < 2**48 else 0
+
+
+def usage_of(input: Count, output: Count, cache_read: Count, cache_write: Count) -> Usage:
+    return Usage(whole(input), whole(output), whole(cache_read), whole(cache_write))
 
 
 def image_from_base64(data: str, media_type: str, losses: Losses) -> tuple[Image, ...]:
@@ -49,6 +63,11 @@ def base64_of(image: Image) -> str:
 
 def url_of(image: Image) -> str:
     return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def shuttle_segment(id: str) -> str:
+    """An id as Shuttle spells it in ids and file names."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", unicodedata.normalize("NFKC", id)).strip("-")[:120] or "session"
 
 
 def mark_of(origin: Origin) -> str:

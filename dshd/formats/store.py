@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import re
 import sys
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar
@@ -21,6 +22,8 @@ from dshd.plan import Handover, Listing, Message, Step
 from dshd.system import fs, running
 
 _ID_NAMESPACE = uuid.UUID("6f1d2c0e-8a53-5d0b-9c57-64736864c0de")
+# The start of a `derived_uuid`, with or without its dashes. The clients' own ids are of other versions.
+DERIVED_ID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?5[0-9a-f]{3}-?[89ab]")
 
 
 class Found(Struct, frozen=True, gc=False):
@@ -36,6 +39,11 @@ class Found(Struct, frozen=True, gc=False):
         if not status or sys.platform == "win32":  # There a folder's listing lags behind a file that is open.
             status = os.stat(path)
         return cls(id, str(path), status.st_size, status.st_mtime_ns)
+
+    @classmethod
+    def unreadable(cls, path: str) -> "Found":
+        """A file or folder that may hold conversations. It fails as one item, when it is read."""
+        return cls(path, path, 0, 0)
 
     @property
     def stamp(self) -> str:
@@ -123,6 +131,10 @@ class Store(ABC):
         None when it must be read again, as after a rewind. Only prompts and replies need be exact."""
         return None
 
+    def size(self, found: Found) -> int:
+        """In bytes. Override where a scan cannot afford to find that out."""
+        return found.size
+
     def revision(self, found: Found) -> str:
         """Changes whenever the tool changes the conversation."""
         return fs.digest(Path(found.path))
@@ -142,7 +154,7 @@ class Store(ABC):
         return []
 
     def copy_id(self, source: Ref, serial: int) -> str:
-        """The id of the first (0), second, ... copy of `source` here."""
+        """The id of the first (0), second, ... copy of `source` here. It holds a `derived_uuid`, or the source's id."""
         return str(derived_uuid(self.tool, source.tool, source.id, serial))
 
     def foreign_copies(self, source: Ref) -> list[str]:
@@ -198,8 +210,9 @@ def derived_hex(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(ascii, parts)).encode()).hexdigest()
 
 
-def walk(root: Path | str, depth: int = 64) -> Iterator[os.DirEntry[str]]:
-    """The regular files under `root`, at most `depth` folders down. Links and our workroom are passed over."""
+def walk(root: Path | str, depth: int = 64, closed: list[str] | None = None) -> Iterator[os.DirEntry[str]]:
+    """The regular files under `root`, at most `depth` folders down. Links and our workroom are passed over.
+    A subfolder that cannot be read is added to `closed`; without that list, it is an error."""
     try:
         with os.scandir(root) as listing:
             entries = list(listing)
@@ -209,4 +222,23 @@ def walk(root: Path | str, depth: int = 64) -> Iterator[os.DirEntry[str]]:
         if entry.is_file(follow_symlinks=False):
             yield entry
         elif depth and entry.is_dir(follow_symlinks=False) and entry.name != ".dshd":
-            yield from walk(entry.path, depth - 1)
+            try:
+                yield from walk(entry.path, depth - 1, closed)
+            except OSError:
+                if closed is None:
+                    raise
+                closed.append(entry.path)
+
+
+def scan_files(root: Path, id_of: Callable[[os.DirEntry[str]], str | None], depth: int = 64) -> Iterator[Found]:
+    """The files under `root` for which `id_of` has an id, and whatever there cannot be looked at."""
+    closed: list[str] = []
+    for file in walk(root, depth, closed):
+        if id := id_of(file):
+            try:
+                yield Found.at(id, file.path, file.stat())
+            except FileNotFoundError:
+                continue
+            except OSError:
+                closed.append(file.path)
+    yield from map(Found.unreadable, closed)

@@ -70,7 +70,7 @@ async def _convert_all(
         changes.update(zip(map(id, lane), converted.changes, strict=True))
         found.plan.warnings += converted.warnings
 
-    job.begin("converting", sum(task.found.size for task in tasks))
+    job.begin("converting", sum(task.size for task in tasks))
     async with anyio.create_task_group() as lanes:
         for number, lane in enumerate(_share_out(tasks, min(os.cpu_count() or 1, _MAX_PROCESSES) if heavy else 1)):
             lanes.start_soon(convert_lane, number, lane)
@@ -78,7 +78,7 @@ async def _convert_all(
 
 
 def _weight(task: Task) -> int:
-    return task.found.size * (4 if task.found.path.endswith((".zst", ".zstd", ".frames")) else 1) + _TASK_BYTES
+    return task.size * (4 if task.found.path.endswith((".zst", ".zstd", ".frames")) else 1) + _TASK_BYTES
 
 
 def _share_out(tasks: list[Task], count: int) -> list[list[Task]]:

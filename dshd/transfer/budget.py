@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dshd.conversation import Compaction, Entry, Losses, Prompt, Reply, Result
 
 CUT_NOTICE = "Earlier messages of this conversation are left out here to fit the context window."
+_CUT_END = "The conversation goes on from here."
 
 _IMAGE_TOKENS = 1500
 _ENTRY_TOKENS = 4
@@ -31,7 +32,8 @@ def entry_tokens(entry: Entry) -> int:
 
 def is_cut(entry: Entry) -> bool:
     """An earlier hop's cut says nothing of the conversation, and this hop may have more room."""
-    return isinstance(entry, Compaction) and entry.text.startswith(CUT_NOTICE)
+    # A summary that Codex made later can begin with a cut, which it keeps as it keeps prompts.
+    return isinstance(entry, Compaction) and entry.text.startswith(CUT_NOTICE) and entry.text.endswith(_CUT_END)
 
 
 class Budget:
@@ -110,12 +112,12 @@ class Budget:
                 quotes["The user's latest request"] = self._last_request
             quotes["The assistant's last words"] = self._last_words
         parts = [f"{label}:\n{_excerpt(text, quote)}" for label, text in quotes.items() if text]
-        self.tokens += sum(map(text_tokens, [CUT_NOTICE, *parts]))
+        self.tokens += sum(map(text_tokens, [CUT_NOTICE, *parts, _CUT_END]))
         self._losses["out-of-context"] += self._left_out + self._fixed
         # The recent entries that the target already holds lie before the cut, so they are repeated in it.
         parts += (f"{_speaker(entry)}:\n{entry.text}" for entry, _ in list(self._window)[: self._fixed] if entry.text)
         following = self._window[self._fixed][0].time if len(self._window) > self._fixed else self._last_time
-        yield Compaction("\n\n".join([CUT_NOTICE, *parts]), following)
+        yield Compaction("\n\n".join([CUT_NOTICE, *parts, _CUT_END]), following)
 
     def _drain(self) -> Iterator[Entry]:
         entries = [entry for entry, _ in self._window][self._fixed :]

@@ -1,17 +1,19 @@
 """Copies are one conversation: find a source's relatives in the target, and decide what that leaves to write."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import Literal
 
-from dshd.conversation import Entry, Head, Losses, Ref
+from dshd.conversation import Head, Losses, Ref
 from dshd.errors import DshdError
-from dshd.formats.store import Found, Store
+from dshd.formats.store import DERIVED_ID, Found, Store
 from dshd.plan import Copy
-from dshd.transfer.filters import without_import_notes
+from dshd.transfer.filters import portable
 from dshd.transfer.ledger import Ledger
-from dshd.transfer.repair import repair
 from dshd.transfer.trail import Trail
 
 _GAPS = 3  # Copies can be deleted, so a free serial number does not yet end the search.
@@ -61,12 +63,18 @@ class Lineage:
             ids += self._target.foreign_copies(ref)
             if ref.tool in ("", self._target.tool):
                 ids.append(ref.id)
+        ids += self._forgotten.get(root, ())
         found = (self._held[id] for id in dict.fromkeys(ids) if id in self._held)
         relatives = list(map(self._read, found))
         for relative in relatives:
             origin = relative.head.origin
             relative.doubtful = bool(origin and not origin.ours and origin.root.id not in ("", source.id, root.id))
         return [*relatives, *self._staged.get(root, ())]
+
+    def occupant(self, source: Ref, relatives: list[Relative]) -> Relative | None:
+        """Something unreadable that has the copy's name. As with Shuttle, that counts as done."""
+        names = (self._target.copy_id(source, 0), *self._target.foreign_copies(source))
+        return relatives[0] if len(relatives) == 1 and relatives[0].blank and relatives[0].found.id in names else None
 
     def judge(self, head: Head, trail: Trail, relatives: list[Relative], may_replace: bool) -> Verdict:
         relatives = [each for each in relatives if not each.doubtful or set(each.trail.beats) >= set(trail.beats[:1])]
@@ -95,6 +103,16 @@ class Lineage:
     def _is_free(self, id: str) -> bool:
         return id not in self._held and id not in self._claimed
 
+    @cached_property
+    def _forgotten(self) -> dict[Ref, list[str]]:
+        """By their marks' roots, copies that the journal has lost. A copy of a copy has no id to be guessed by."""
+        ids = defaultdict(list)
+        for id, found in self._held.items():
+            if DERIVED_ID.search(id) and not self._ledger.root(ref := Ref(self._target.tool, id)):
+                with suppress(DshdError, OSError):
+                    ids[self.root_of(ref, self._target.describe(found))].append(id)
+        return ids
+
     def _derived_ids(self, ref: Ref) -> Iterator[str]:
         gaps, serial = 0, 0
         while gaps < _GAPS and self._held:
@@ -105,7 +123,7 @@ class Lineage:
     def _read(self, found: Found) -> Relative:
         try:
             conversation = self._target.read(found)
-            return Relative(found, conversation.head, trail_of(conversation.entries))
+            return Relative(found, conversation.head, Trail(portable(conversation.entries, Losses())))
         except (DshdError, OSError):
             return Relative(found, Head(found.id), Trail())
 
@@ -114,10 +132,6 @@ class Lineage:
         if not copy or copy.revision != self._target.revision(relative.found):
             return None
         return None if self._target.is_open(relative.found, relative.head.cwd or copy.cwd) else copy
-
-
-def trail_of(entries: Iterator[Entry]) -> Trail:
-    return Trail(repair(without_import_notes(entries), Losses(), start=0, now=2**62))
 
 
 def _stands_for(relative: Relative, source: Trail, source_is_lossy: bool) -> bool:

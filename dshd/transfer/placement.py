@@ -8,10 +8,24 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from dshd.api.transfer import Transfer
 from dshd.config.caller import Caller
 from dshd.errors import DshdError
+from dshd.plan import Message
 
 _WSL_SHARE = re.compile(r"[\\/]{2}wsl(?:\$|\.localhost)[\\/][^\\/]+(.*)", re.I)
+
+
+def place(request: Transfer, recorded: str, of_base: str, warnings: list[Message]) -> str:
+    """The folder that was asked for, else that of the conversation built upon, else the source's."""
+    caller = request.caller
+    asked = str(caller.path(request.cwd)) if request.cwd else mapped(recorded, request.maps, caller)
+    cwd = asked or on_this_machine(of_base) or on_this_machine(recorded)
+    if not cwd:
+        warnings.append(Message("folder-unknown", {"recorded": recorded or "-", "cwd": caller.cwd}))
+    elif not os.path.isdir(cwd):
+        warnings.append(Message("folder-missing", {"cwd": cwd}))
+    return cwd or caller.cwd
 
 
 def mapped(cwd: str, maps: Sequence[tuple[str, str]], caller: Caller) -> str | None:

@@ -13,6 +13,8 @@ from dshd.system import jsonio
 INTERRUPTED = "[The tool call was interrupted before it returned a result.]"
 NO_OUTPUT = "(no output)"
 
+_ORPHAN = "Result of an earlier tool call:\n"
+_LATE = re.compile(r"Tool call (\S+) was not interrupted after all\. Its result:\n")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _SIGNATURES = re.compile(
@@ -28,6 +30,25 @@ def repair(
 ) -> Iterator[Entry]:
     """`start` is the time for entries before the first that has one. `taken_ids` are call ids not to use."""
     return _Pairing(losses, set(taken_ids)).run(_clean(entries, losses, min(start, now), now))
+
+
+def late_result(result: Result, losses: Losses) -> Note:
+    """For a copy that has its call already, answered as interrupted."""
+    losses["late-result"] += 1
+    if result.images:
+        losses["image"] += len(result.images)
+    return Note(f"Tool call {result.call_id} was not interrupted after all. Its result:\n{result.text}", result.time)
+
+
+def late_call_id(note: Note) -> str | None:
+    return match[1] if (match := _LATE.match(note.text)) else None
+
+
+def is_result(entry: Entry) -> bool:
+    """Also one that had to become a note."""
+    if isinstance(entry, Note):
+        return entry.text.startswith(_ORPHAN) or bool(late_call_id(entry))
+    return isinstance(entry, Result)
 
 
 def _clean(entries: Iterable[Entry], losses: Losses, time: int, now: int) -> Iterator[Entry]:
@@ -109,7 +130,7 @@ class _Pairing:
         self._losses["orphan-result"] += 1
         if result.images:
             self._losses["image"] += len(result.images)
-        self._queue.append(_Waiting(Note(f"Result of an earlier tool call:\n{result.text}", result.time), []))
+        self._queue.append(_Waiting(Note(_ORPHAN + result.text, result.time), []))
 
     def _release(self, waiting: _Waiting) -> Iterator[Entry]:
         entry = waiting.entry

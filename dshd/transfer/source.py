@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import msgspec
 
-from dshd.conversation import Entry, Losses, Prompt, Ref, title_from
+from dshd.conversation import Entry, Losses, Prompt, Ref, one_line, title_from
 from dshd.errors import DshdError
 from dshd.formats.store import Found, Store
 from dshd.plan import Advance
@@ -15,11 +15,13 @@ _TITLE_SEARCH_ENTRIES = 50
 
 
 class Source:
-    def __init__(self, store: Store, found: Found, advance: Advance, pin: dict[str, str | int] | None) -> None:
+    def __init__(
+        self, store: Store, found: Found, size: int, advance: Advance, pin: dict[str, str | int] | None
+    ) -> None:
         """`pin` is None when nothing needs to be pinned, empty in a preview, and the preview's when it is applied."""
         self.store, self.found, self.ref = store, found, Ref(store.tool, found.id)
         self._advance, self._pin = advance, pin
-        self.unreported = found.size
+        self._size = self.unreported = size
         self._unread = [store.read(found)]
         self.head, self.losses = self._unread[0].head, Losses()
         self.messages = self.prompts = 0
@@ -28,7 +30,7 @@ class Source:
     def title(self) -> str:
         """Call it before `entries`."""
         if self.head.title:
-            return " ".join(self.head.title.split())
+            return one_line(self.head.title)
         conversation = self._unread[0]
         first = list(islice(conversation.entries, _TITLE_SEARCH_ENTRIES))
         conversation.entries = chain(first, conversation.entries)
@@ -52,7 +54,7 @@ class Source:
         self._digest = digest.hexdigest()
 
     def pin(self) -> dict[str, str | int]:
-        where: dict[str, str | int] = {"path": self.found.path, "size": self.found.size}
+        where: dict[str, str | int] = {"path": self.found.path, "size": self.found.size, "bytes": self._size}
         return where | {"modified": self.found.modified_ns, "entries": self.messages, "digest": self._digest}
 
     def _report(self, count: int) -> None:

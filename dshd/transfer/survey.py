@@ -23,6 +23,7 @@ class Task(Struct):
 
     tool: str
     found: Found
+    size: int  # In bytes.
     named: bool
     family: Ref  # As far as the journal knows. One family is converted in one process, newest first.
     may_replace: bool = True  # Only a family's newest member does, so that no two steps replace one file.
@@ -40,7 +41,7 @@ def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger:
     result = _begin(request, target)
     if request.cwd:
         check_not_a_file(str(request.caller.path(request.cwd)))
-    chosen, named = _choose(advance, request, result.plan)
+    chosen, named = _choose(advance, request, ledger, result.plan)
     families: set[Ref] = set()
     key, options = target.key, options_digest(request)
     for store, found in chosen:
@@ -50,15 +51,16 @@ def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger:
         last = ledger.latest_from(ref, key)
         stamp, _, last_options = last.parent_stamp.partition(" ") if last else ("", "", "")
         if last and stamp == found.stamp and not request.again:
-            if last.ref.id in result.held and not last.undone:
+            if last.ref.id in result.held and ledger.stands(last):
                 mark_existing(item, target, result.held[last.ref.id], last)
             elif last.revision and last_options == options and not named and (last.undone or result.held):
                 item.refuse("skipped", Message("copy-removed"))
-        if item.status == "planned" and found.size > limits.max_file_bytes:
+        size = store.size(found) if item.status == "planned" else 0
+        if size > limits.max_file_bytes:
             item.refuse("failed", Message("file-too-large", {"path": found.path, "limit": limits.max_file_bytes}))
         if item.status == "planned":
             family = ledger.root(ref) or ref
-            result.tasks.append(Task(store.tool, found, named, family, may_replace=family not in families))
+            result.tasks.append(Task(store.tool, found, size, named, family, may_replace=family not in families))
             families.add(family)
         else:
             result.plan.changes.append(Change(item))
@@ -76,7 +78,9 @@ def survey_previewed(_: Advance, request: Transfer, previewed: Plan) -> Survey:
         pin, item = change.pin, change.item
         found = Found(item.source_id, str(pin["path"]), int(pin["size"]), int(pin["modified"]))
         family = change.copy.root if change.copy else Ref(item.source, item.source_id)
-        result.tasks.append(Task(item.source, found, True, family, item.change == "extended", change))
+        result.tasks.append(
+            Task(item.source, found, int(pin["bytes"]), True, family, item.change == "extended", change)
+        )
     return result
 
 
@@ -98,7 +102,7 @@ def _begin(request: Transfer, target: Store) -> Survey:
     return Survey(plan, [], {found.id: found for found in target.scan()})
 
 
-def _choose(advance: Advance, request: Transfer, plan: Plan) -> tuple[list[Candidate], bool]:
+def _choose(advance: Advance, request: Transfer, ledger: Ledger, plan: Plan) -> tuple[list[Candidate], bool]:
     """The conversations, newest first, and whether the user pointed at them."""
     if request.source:
         stores = [open_store(request.source, request.caller, request.source_root)]
@@ -113,7 +117,7 @@ def _choose(advance: Advance, request: Transfer, plan: Plan) -> tuple[list[Candi
     if request.folder:
         shelf.keep_only(str(request.caller.path(request.folder)))
     if request.sessions:
-        named = {name: shelf.named(name) for name in request.sessions}
+        named = {name: shelf.named(name, ledger.root) for name in request.sessions}
         for name in (name for name, candidate in named.items() if not candidate):
             if request.strict:
                 raise DshdError("unknown-ref")

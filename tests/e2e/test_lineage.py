@@ -1,5 +1,6 @@
 """Copies are one conversation."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 
 from dshd.transfer.filters import IMPORT_NOTE
 from tests.support import backups
-from tests.support.conversations import ClaudeLog, PiLog, prose, stored
+from tests.support.conversations import ClaudeLog, PiLog, picture, prose, stored
 from tests.support.home import files_under
 
 
@@ -64,12 +65,63 @@ def test_ten_round_trips_grow_a_conversation_only_by_what_was_said(home, journal
     assert original.path.read_bytes() == untouched
 
 
+@pytest.mark.parametrize("built_upon", [False, True])
+def test_a_copy_made_in_the_middle_of_a_step_gets_the_rest_of_it_once(home, built_upon):
+    log = ClaudeLog.new(home).turn("one")
+    if built_upon:
+        PiLog(carry(home, "pi")["destination"]).turn("two")
+        log = ClaudeLog(carry(home, "claude")["destination"], home.project)
+    log.turn("three")
+    carry(home, "pi")
+    log.say("assistant", [{"type": "tool_use", "id": "slow", "name": "Bash", "input": {"command": "make"}}])
+    assert carry(home, "pi")["losses"] == {"unanswered-call": 1}
+    log.say("user", [{"type": "tool_result", "tool_use_id": "slow", "content": "built at last"}])
+    late = carry(home, "pi")
+    assert (late["change"], late["losses"]) == ("extended", {"late-result": 1} if built_upon else {})
+    assert carry(home, "pi", "--again")["status"] == "skipped"
+    PiLog(late["destination"]).turn("four")
+    back = carry(home, "claude")
+    for entries in (stored(home, "pi")[late["targetId"]], stored(home, "claude-code")[back["targetId"]]):
+        assert repr(entries).count("built at last") == 1
+
+
+def test_an_image_without_words_is_not_taken_for_a_call_that_text_only_left_out(home):
+    ClaudeLog.new(home).turn("one").tool("ls", "files")
+    copy = PiLog(carry(home, "pi", "--text-only")["destination"])
+    copy.turn([{"type": "image", "data": base64.b64encode(picture()).decode(), "mimeType": "image/png"}], "it is red")
+    back = carry(home, "claude")
+    entries = stored(home, "claude-code")[back["targetId"]]
+    assert [type(entry).__name__ for entry in entries[2:]] == ["Reply", "Result", "Note", "Prompt", "Reply"]
+    assert entries[-2].images[0].data == picture()
+
+
+def test_a_copy_of_a_copy_is_known_without_the_journal(home):
+    log = ClaudeLog.new(home).turn("one")
+    second = carry(home, "dsh", carry(home, "pi")["targetId"])
+    home.run("stop")
+    (home.state / "journal.db").unlink()
+    again = carry(home, "dsh", log.id)
+    assert (again["status"], again["targetId"]) == ("skipped", second["targetId"])
+
+
+def test_what_an_undo_took_out_of_a_copy_can_reach_it_from_another_source(home):
+    log = ClaudeLog.new(home).turn("one")
+    carry(home, "dsh")
+    log.turn("two")
+    job = home.json("continue", "dsh", "--apply")["jobId"]
+    sibling = carry(home, "pi", log.id)["targetId"]
+    assert carry(home, "dsh", f"pi:{sibling}")["status"] == "skipped"
+    home.run("jobs", "undo", job)
+    assert carry(home, "dsh", f"pi:{sibling}")["change"] == "extended"
+
+
 def test_an_untouched_copy_is_no_new_conversation(home):
-    original = ClaudeLog.new(home).turn("one")
+    original = ClaudeLog.new(home).turn("one").tool("ls", "files")
     copy = carry(home, "pi")
     home_again = carry(home, "claude", copy["targetId"])
     assert (home_again["status"], home_again["targetId"]) == ("skipped", original.id)
-    assert [item["reason"] for item in home.json("import", "--from", "pi", "--apply")["items"]] == ["own-copy"]
+    for words in ((), ("--text-only",)):
+        assert [item["reason"] for item in home.json("import", "--from", "pi", *words)["items"]] == ["own-copy"]
     named = home.json("import", "--from", "pi", "--session", copy["targetId"], "--apply")
     assert [item["status"] for item in named["items"]] == ["written"]
     assert [item["status"] for item in home.json("import", "--from", "claude", "--apply")["items"]] == ["skipped"]
@@ -159,6 +211,23 @@ def test_what_shuttle_imported_comes_in_again_only_when_it_has_grown(home):
     grown = carry(home, "dsh")
     assert prose(stored(home, "dsh")[grown["targetId"]]) == said("one", "two")
     assert theirs.read_bytes() == before
+
+
+def test_what_codex_imported_by_itself_is_the_same_conversation(home):
+    log = ClaudeLog.new(home).turn("question one", "answer one")
+    codex = home.add_sample("codex/written", ".codex")
+    (thread,) = stored(home, "codex")
+    record = {"source_path": str(log.path), "content_sha256": "", "imported_thread_id": thread}
+    (codex / "external_agent_session_imports.json").write_text(json.dumps({"records": [record]}))
+    held = carry(home, "codex", log.id)
+    assert (held["status"], held["targetId"]) == ("skipped", thread)
+
+
+def test_what_dsh_chat_import_made_is_the_same_conversation(home):
+    log = ClaudeLog.new(home).turn("one")
+    backups.place(home.path / ".dsh", backups.session(f"import-{log.id}", backups.conversation("one")))
+    assert carry(home, "dsh", log.id)["targetId"] == f"import-{log.id}"
+    assert carry(home, "claude", f"import-{log.id}")["targetId"] == log.id
 
 
 def test_continue_takes_this_folders_latest_and_names_candidates(home):

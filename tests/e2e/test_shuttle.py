@@ -18,7 +18,7 @@ def statuses(report):
 
 
 def test_a_preview_prints_shuttles_report_and_writes_nothing(home):
-    log = ClaudeLog.new(home).turn("你好")
+    log = ClaudeLog.new(home).turn("\x1b[32m你好\x1b[0m\0")
     report = home.run(*IMPORT).json
     (item,) = report["items"]
     assert (report["dryRun"], report["state"], report["warnings"], report["remaining"]) == (True, "planned", [], 0)
@@ -88,8 +88,9 @@ def test_one_bad_file_fails_alone(home):
     ClaudeLog.new(home).turn("good")
     bad = ClaudeLog.new(home).path
     bad.write_text("the secret plan is not JSON\n")
+    ClaudeLog.new(home).path.touch()
     run = home.run(*IMPORT, "--apply", status=1)
-    assert sorted(statuses(run.json)) == ["failed", "written"]
+    assert sorted(statuses(run.json)) == ["failed", "skipped", "written"]
     assert str(bad) in run.err and "secret plan" not in run.out + run.err + (home.state / "dshd.log").read_text()
 
 

@@ -59,6 +59,13 @@ def staged(store, entries, cwd, name="stage", **draft):
     return store.write(Draft(head, SOURCE, entries, **draft), stage, Losses()).steps[0]
 
 
+def test_a_session_in_the_database_has_the_size_of_its_rows(database, tmp_path):
+    store = store_in(tmp_path, "opencode")
+    (found,) = store.scan()
+    rows = database.execute("SELECT data FROM message UNION ALL SELECT data FROM part")
+    assert store.size(found) == sum(len(data.encode()) for (data,) in rows)
+
+
 @pytest.mark.parametrize("name", RESUMED)
 def test_a_sample_reads_as_what_opencode_sent(name, tmp_path):
     _, entries, losses = read_all(sample(tmp_path, name))
@@ -66,6 +73,13 @@ def test_a_sample_reads_as_what_opencode_sent(name, tmp_path):
     assert [call for _, call, _ in ours if call] == [call for _, call, _ in sent if call]
     assert "\n".join(row[2] for row in ours if row[0] != "call") == "\n".join(r[2] for r in sent if r[0] != "call")
     assert set(+losses) <= {"abandoned-branch", "subagent-transcript"}
+
+
+def test_a_session_in_the_database_has_the_size_of_its_rows(database, tmp_path):
+    store = store_in(tmp_path, "opencode")
+    (found,) = store.scan()
+    rows = database.execute("SELECT data FROM message UNION ALL SELECT data FROM part")
+    assert store.size(found) == sum(len(data.encode()) for (data,) in rows)
 
 
 @pytest.mark.parametrize("name", RESUMED)

@@ -167,6 +167,24 @@ def test_a_scan_follows_no_link(tool, tmp_path):
     assert list(store.scan()) == []
 
 
+@pytest.mark.parametrize("tool", [tool for tool in TOOLS if tool != "dsh"])
+def test_a_folder_that_cannot_be_read_fails_alone(tool, tmp_path, monkeypatch):
+    store = new_store(tool, tmp_path)
+    good = publish(store, plain())
+    (closed := store.root / ("projects/closed" if tool == "reasonix" else "closed")).mkdir()
+
+    def scandir(path, real=os.scandir):  # No mode keeps root out.
+        if str(path) == str(closed):
+            raise PermissionError(path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    (bad,) = set(store.scan()) - {good}
+    assert bad.path == str(closed) and good in store.scan()
+    with pytest.raises(OSError):
+        list(store.read(bad).entries)
+
+
 @pytest.mark.parametrize("tool", LINE_FORMATS)
 @pytest.mark.parametrize(
     ("spoil", "loss"),
@@ -190,6 +208,16 @@ def test_a_rough_file_reads_like_the_clean_one(tool, spoil, loss, tmp_path):
     conversation = store.read(found)
     assert comparable(store, conversation.entries) == comparable(store, plain())
     assert +conversation.losses == ({loss: 1} if loss else {})
+
+
+@pytest.mark.parametrize("tool", [*LINE_FORMATS, "opencode"])
+@pytest.mark.parametrize("count", [b"7654.0", b"null", b'"n/a"'])
+def test_an_odd_token_count_costs_no_reply(tool, count, tmp_path):
+    store = new_store(tool, tmp_path)
+    path = Path(publish(store, repaired([Prompt("q"), Reply("a", usage=Usage(7654, 1))])).path)
+    path.write_bytes(path.read_bytes().replace(b":7654,", b":%s," % count))
+    (found,) = store.scan()
+    assert count in path.read_bytes() and [entry.text for entry in store.read(found).entries] == ["q", "a"]
 
 
 @pytest.mark.parametrize("tool", [*LINE_FORMATS, "opencode"])

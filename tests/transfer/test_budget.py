@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from dshd.conversation import Call, Compaction, Losses, Prompt, Reply, Result
 from dshd.transfer.budget import Budget, entry_tokens, is_cut, text_tokens
+from dshd.transfer.filters import IMPORT_NOTE, portable
 
 
 def turn(number, size=400, steps=0):
@@ -52,6 +53,12 @@ def test_recent_turns_of_a_native_base_are_repeated_in_the_cut():
     cut, *new = budget.fit(turn(50))
     assert "answer 49" in cut.text and "answer 1 " not in cut.text
     assert new == turn(50)
+
+
+def test_a_summary_by_codex_that_kept_our_additions_is_still_a_summary():
+    cut = next(filter(is_cut, Budget(1000, Losses()).fit(entry for number in range(20) for entry in turn(number))))
+    kept = [Compaction(f"{cut.text}\n\n{IMPORT_NOTE}\n\nfirst"), Compaction(f"{IMPORT_NOTE}\n\nsecond")]
+    assert [entry.text for entry in portable([cut, *kept], Losses())] == [f"{cut.text}\n\nfirst", "second"]
 
 
 def test_chinese_counts_about_a_token_a_character():

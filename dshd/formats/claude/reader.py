@@ -19,7 +19,6 @@ from dshd.conversation import (
     Prompt,
     Reply,
     Result,
-    Usage,
     title_from,
 )
 from dshd.errors import DshdError
@@ -145,8 +144,8 @@ class _Reader:
                 self.losses["encrypted-reasoning" if block.type.endswith("thinking") else "unknown-block"] += 1
         reply.model = message.model or ""
         if used := message.usage:
-            cached = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
-            reply.usage = Usage(used.input_tokens or 0, used.output_tokens or 0, *cached)
+            cached = used.cache_read_input_tokens, used.cache_creation_input_tokens
+            reply.usage = fields.usage_of(used.input_tokens, used.output_tokens, *cached)
         if extra := node.dshd:
             reply.provider, reply.usage = extra.provider, extra.usage or reply.usage
             reply.reasoning = extra.reasoning or reply.reasoning

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Raw, Struct
 
 from dshd.conversation import Usage
+from dshd.formats.fields import Count
 
 MARK_RECORD = "dshd-origin"
 NO_INPUT = Raw(b"{}")
@@ -40,10 +41,10 @@ class Block(Struct, gc=False):
 
 
 class Tokens(Struct, gc=False):
-    input_tokens: int | None = 0
-    output_tokens: int | None = 0
-    cache_read_input_tokens: int | None = 0
-    cache_creation_input_tokens: int | None = 0
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
 
 
 class Message(Struct, gc=False):

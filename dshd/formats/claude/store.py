@@ -16,7 +16,7 @@ from dshd.formats.checkup import Checkup
 from dshd.formats.claude import checkup, reader, writer
 from dshd.formats.claude.records import side_folder
 from dshd.formats.stage import Stage
-from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.formats.store import Draft, Found, Store, Written, scan_files, walk
 from dshd.plan import Message, Step
 from dshd.system import fs, jsonio
 
@@ -53,12 +53,13 @@ class ClaudeStore(Store):
             yield Found.at(_id_of(str(self.root), self.root.name), self.root)
             return
         start, subagents = len(str(self.root)), f"{os.sep}subagents{os.sep}"
-        for file in walk(self.root, 1 if self._is_default else 64):
+
+        def id_of(file: os.DirEntry[str]) -> str | None:
             name = file.name
             is_other = name.startswith("agent-") or name == "history.jsonl" or subagents in file.path[start:]
-            if name.endswith(".jsonl") and not is_other:
-                with suppress(FileNotFoundError):
-                    yield Found.at(_id_of(file.path, name), file.path, file.stat())
+            return _id_of(file.path, name) if name.endswith(".jsonl") and not is_other else None
+
+        yield from scan_files(self.root, id_of, 1 if self._is_default else 64)
 
     def read(self, found: Found) -> Conversation:
         return reader.read(found)

@@ -20,7 +20,7 @@ from dshd.formats.codex.reader import Reader
 from dshd.formats.codex.records import MARKED_VERSION
 from dshd.formats.codex.rollout import Rollout, read_meta
 from dshd.formats.stage import Stage
-from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.formats.store import Draft, Found, Store, Written, scan_files, walk
 from dshd.plan import Listing, Message
 from dshd.system import fs
 
@@ -53,20 +53,12 @@ class CodexStore(Store):
             named = _NAME.fullmatch(self.root.name)
             yield Found.at(named[1] if named else _id_in(str(self.root)), self.root)
             return
-        # Rollout ids grow with time, unlike the local times in the names. A resume leaves the plain file newer.
-        threads: dict[str, tuple[tuple[str, bool], Found]] = {}
+        threads: dict[str, Found] = {}
         for folder in self._folders:
-            for file in walk(folder):
-                if named := _NAME.fullmatch(file.name):
-                    id, rank = named[1], (named[2] or "", not named[3])
-                elif _OTHER_NAME.fullmatch(file.name):
-                    id, rank = _id_in(file.path), ("", False)
-                else:
-                    continue
-                if id not in threads or threads[id][0] < rank:
-                    with suppress(FileNotFoundError):
-                        threads[id] = rank, Found.at(id, file.path, file.stat())
-        yield from (found for _, found in threads.values())
+            for found in scan_files(folder, _thread_id):
+                if found.id not in threads or _rank(threads[found.id]) < _rank(found):
+                    threads[found.id] = found
+        yield from threads.values()
 
     def read(self, found: Found) -> Conversation:
         rollout, losses = self._open(found), Losses()
@@ -103,7 +95,7 @@ class CodexStore(Store):
         path = self._rollouts.get(rollout_id, "")
         if not (Path(path).is_relative_to(beside) and os.path.exists(path)):
             folders = [beside / name for name in home.FOLDERS if (beside / name).is_dir()] or [*self._folders, beside]
-            files = sorted((file for folder in folders for file in walk(folder)), key=lambda file: file.name)
+            files = sorted((file for folder in folders for file in walk(folder, closed=[])), key=lambda file: file.name)
             names = ((_NAME.fullmatch(file.name), file.path) for file in reversed(files))
             self._rollouts = {named[2] or named[1]: path for named, path in names if named}
         return self._rollouts.get(rollout_id)
@@ -183,6 +175,18 @@ def _head(rollout: Rollout) -> Head:
     title = home.titles(beside).get(found.id) or (meta.dshd.title if meta.dshd else "")
     hidden = "subagent" if isinstance(meta.source, dict) and "subagent" in meta.source else ""
     return Head(found.id, title, meta.cwd, fields.parse_time(meta.timestamp), rollout.updated(), origin, hidden)
+
+
+def _thread_id(file: os.DirEntry[str]) -> str | None:
+    if named := _NAME.fullmatch(file.name):
+        return named[1]
+    return _id_in(file.path) if _OTHER_NAME.fullmatch(file.name) else None
+
+
+def _rank(found: Found) -> tuple[str, bool]:
+    """Rollout ids grow with time, unlike the local times in the names. A resume leaves the plain file newer."""
+    named = _NAME.fullmatch(os.path.basename(found.path))
+    return (named[2] or "", not named[3]) if named else ("", False)
 
 
 def _id_in(path: str) -> str:

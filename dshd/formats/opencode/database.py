@@ -56,6 +56,14 @@ def scan(path: str) -> list[Found]:
         return [Found(id, path, size, time * 10**6) for id, size, time in database.execute(_SCAN)]
 
 
+def size(found: Found) -> int:
+    # The first needs only a row's header.
+    length = "octet_length(data)" if sqlite3.sqlite_version_info >= (3, 43) else "length(CAST(data AS BLOB))"
+    queries = (f"SELECT total({length}) FROM {table} WHERE session_id = ?" for table in ("message", "part"))
+    with _snapshot(found.path) as database:
+        return sum(int(database.execute(query, (found.id,)).fetchone()[0]) for query in queries)
+
+
 def info(path: str, id: str) -> Json | None:
     with _snapshot(path) as database:
         return _info(database, id)

@@ -19,7 +19,6 @@ from dshd.conversation import (
     Ref,
     Reply,
     Result,
-    Usage,
 )
 from dshd.errors import DshdError
 from dshd.formats import fields
@@ -189,7 +188,8 @@ def _assistant(info: MessageInfo, parts: list[Part], reasoning: str, losses: Los
     time, usage = int(info.time.created), None
     model, provider = ("" if name == UNKNOWN_MODEL else name for name in (info.model_id, info.provider_id))
     if (used := info.tokens) and (used.input or used.output or used.cache.read or used.cache.write):
-        usage = Usage(int(used.input), int(used.output + used.reasoning), int(used.cache.read), int(used.cache.write))
+        output = fields.whole(used.output) + fields.whole(used.reasoning)
+        usage = fields.usage_of(used.input, output, used.cache.read, used.cache.write)
     for step in steps:
         text = "\n\n".join(part.text for part in step if part.type == "text" and part.text)
         thought = reasoning or "\n\n".join(part.text for part in step if part.type == "reasoning" and part.text)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, field
 
+from dshd.formats.fields import Count
+
 Json = dict[str, Any]
 
 # OpenCode needs a provider and a model on every message. This stands in where none is known.
@@ -39,14 +41,14 @@ class SessionInfo(Struct, gc=False):
 
 
 class Cache(Struct, gc=False):
-    read: float = 0
-    write: float = 0
+    read: Count = 0
+    write: Count = 0
 
 
 class Tokens(Struct, gc=False):
-    input: float = 0
-    output: float = 0
-    reasoning: float = 0
+    input: Count = 0
+    output: Count = 0
+    reasoning: Count = 0
     cache: Cache = field(default_factory=Cache)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -14,12 +13,13 @@ from msgspec.structs import replace
 from dshd.config.caller import Caller
 from dshd.conversation import Conversation, Losses, Ref
 from dshd.errors import DshdError
+from dshd.formats import fields
 from dshd.formats.checkup import Checkup
 from dshd.formats.opencode import checkup, database, files, program, reader
 from dshd.formats.opencode.records import Model
 from dshd.formats.opencode.writer import Writer
 from dshd.formats.stage import Stage
-from dshd.formats.store import Draft, Found, Store, Written, derived_hex, walk
+from dshd.formats.store import Draft, Found, Store, Written, derived_uuid, scan_files
 from dshd.plan import Handover, Message
 from dshd.system import fs, jsonio, running
 
@@ -47,26 +47,30 @@ class OpenCodeStore(Store):
 
     def scan(self) -> Iterator[Found]:
         if self.root.is_file():
-            yield from (
-                database.scan(str(self.root)) if database.is_database(str(self.root)) else [_export(str(self.root))]
-            )
+            path = str(self.root)
+            yield from database.scan(path) if database.is_database(path) else [Found.at(_export_id(path), path)]
             return
         own = self._database if self._is_default else self.root / "opencode.db"
         trees = [self.root / "storage", *self.root.glob("project/*/storage")]
         trees = [tree for tree in (*trees, self.root) if tree.name == "storage" and (tree / "session").is_dir()]
         if not (self._is_default or own.exists() or trees):
-            yield from _loose_files(self.root)
+            yield from scan_files(self.root, _session_id)
             return
         # A data folder's other JSON files hold keys, and are not opened.
         stored = database.scan(str(own)) if own.exists() else []
         yield from stored
         migrated = {found.id for found in stored}
         for tree in trees:
-            yield from (found for found in _loose_files(tree / "session", 1) if found.id not in migrated)
+            yield from (found for found in scan_files(tree / "session", _session_id, 1) if found.id not in migrated)
 
     def read(self, found: Found) -> Conversation:
         losses = Losses()
         return Conversation(reader.head_of(found), reader.entries(found, losses), losses)
+
+    def size(self, found: Found) -> int:
+        with suppress(OSError, DshdError):  # Reading it will say why.
+            return database.size(found) if database.is_database(found.path) else found.size
+        return 0
 
     def revision(self, found: Found) -> str:
         return reader.revision(found)
@@ -82,7 +86,7 @@ class OpenCodeStore(Store):
         return [] if self._model_for(self.caller.cwd) else [Message("opencode-no-model")]
 
     def copy_id(self, source: Ref, serial: int) -> str:
-        return f"ses_{derived_hex(self.tool, source.tool, source.id, serial)[:26]}"
+        return f"ses_{derived_uuid(self.tool, source.tool, source.id, serial).hex[:26]}"
 
     def foreign_copies(self, source: Ref) -> list[str]:
         return [f"ses_{source.id}"] if source.tool == "dsh" else []
@@ -112,8 +116,8 @@ class OpenCodeStore(Store):
     def _file_for(self, draft: Draft) -> Path:
         if draft.replaces and not self._is_default:
             return Path(draft.replaces.path)
-        name = re.sub(r"[^A-Za-z0-9._-]+", "-", unicodedata.normalize("NFKC", draft.source.id)).strip("-")[:120]
-        plain = self.root / f"{name or 'session'}.opencode.json"  # Shuttle's name for it.
+        name = fields.shuttle_segment(draft.source.id)
+        plain = self.root / f"{name}.opencode.json"  # Shuttle's name for it.
         return self.root / f"{name}-{draft.head.id}.opencode.json" if plain.exists() else plain
 
     def _model_for(self, cwd: str) -> Model | None:
@@ -147,17 +151,16 @@ def _settings(path: Path) -> _Settings:
     return _Settings()
 
 
-def _loose_files(folder: Path, depth: int = 64) -> Iterator[Found]:
-    for entry in walk(folder, depth):
-        if entry.name.lower().endswith(".json"):
-            if files.in_tree(entry.path):
-                yield Found.at(entry.name.removesuffix(".json"), entry.path)
-            elif not entry.name.startswith(("msg_", "prt_")):
-                yield _export(entry.path)
+def _session_id(file: os.DirEntry[str]) -> str | None:
+    if not file.name.lower().endswith(".json"):
+        return None
+    if files.in_tree(file.path):
+        return file.name.removesuffix(".json")
+    return None if file.name.startswith(("msg_", "prt_")) else _export_id(file.path)
 
 
-def _export(path: str) -> Found:
+def _export_id(path: str) -> str:
     info = None
     with suppress(OSError, DshdError):
         info = files.info(path)
-    return Found.at(str((info or {}).get("id") or Path(path).stem), path)
+    return str((info or {}).get("id") or Path(path).stem)

@@ -1,6 +1,5 @@
 """A session file as a conversation."""
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -19,7 +18,6 @@ from dshd.conversation import (
     Ref,
     Reply,
     Result,
-    Usage,
 )
 from dshd.formats import fields
 from dshd.formats.pi.records import UNKNOWN_MODEL, Content, Message, Node, Record
@@ -33,7 +31,6 @@ _BOOKKEEPING = {
 }
 _BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:\n\n<summary>\n"
 _LAST_LINE_BYTES = 1 << 20
-_DSH_ID = re.compile(r"session-[0-9a-f-]{36}$|shuttle-")
 
 
 def read(found: Found) -> Conversation:
@@ -41,7 +38,7 @@ def read(found: Found) -> Conversation:
     tree = Tree(found, losses)
     header = tree.header
     origin = fields.parse_mark(header.dshd) if header.dshd else None
-    if not origin and _DSH_ID.match(header.id):  # Shuttle's exports have no mark but the id.
+    if not origin and fields.DSH_ID.match(header.id):
         origin = Origin(Ref("dsh", header.id), ours=False)
     created, updated = fields.parse_time(header.timestamp), fields.parse_time(tree.updated)
     head = Head(found.id, tree.title, header.cwd, created, updated, origin)
@@ -101,7 +98,7 @@ def _entry(record: Record, losses: Losses) -> Entry | None:
         case "assistant", Message() as message:
             return _reply(message, time, losses)
         case "toolResult", Message() as message:
-            return Result(message.tool_call_id, *_content(message.content, losses), message.is_error, time)
+            return Result(message.tool_call_id, *_content(message.content, losses), bool(message.is_error), time)
         case "user", Message() as message:
             return Prompt(*_content(message.content, losses), time)
         case "custom" | "hookMessage" | "custom_message", _:
@@ -158,8 +155,8 @@ def _reply(message: Message, time: int, losses: Losses) -> Reply | None:
                 thoughts.append(block.thinking)
     usage = None
     if (used := message.usage) and (used.input or used.output or used.cache_read or used.cache_write):
-        usage = Usage(used.input or 0, used.output or 0, used.cache_read or 0, used.cache_write or 0)
-    model, provider = ("" if name == UNKNOWN_MODEL else name for name in (message.model, message.provider))
+        usage = fields.usage_of(used.input, used.output, used.cache_read, used.cache_write)
+    model, provider = ("" if name == UNKNOWN_MODEL else name or "" for name in (message.model, message.provider))
     return Reply("\n\n".join(texts), "\n\n".join(thoughts), tuple(calls), time, model, provider, usage)
 
 

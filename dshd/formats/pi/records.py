@@ -2,6 +2,8 @@
 
 from msgspec import Raw, Struct
 
+from dshd.formats.fields import Count
+
 VERSION = 3
 # Pi needs a provider and a model on every reply. This stands in where the source names none.
 UNKNOWN_MODEL = "imported"
@@ -45,21 +47,21 @@ Content = str | list[Block] | None
 
 
 class Tokens(Struct, rename="camel", gc=False):
-    input: int | None = None
-    output: int | None = None
-    cache_read: int | None = None
-    cache_write: int | None = None
+    input: Count = 0
+    output: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
 
 
 class Message(Struct, rename="camel", gc=False):
     role: str
     content: Content = None
-    provider: str = ""
-    model: str = ""
+    provider: str | None = None
+    model: str | None = None
     usage: Tokens | None = None
-    stop_reason: str = ""
+    stop_reason: str | None = None
     tool_call_id: str = ""
-    is_error: bool = False
+    is_error: bool | None = None
     command: str = ""
     output: str = ""
     exit_code: int | None = None

@@ -18,7 +18,7 @@ from dshd.formats.pi import checkup, reader, writer
 from dshd.formats.pi.records import VERSION
 from dshd.formats.pi.tree import read_header
 from dshd.formats.stage import Stage
-from dshd.formats.store import Draft, Found, Store, Written, walk
+from dshd.formats.store import Draft, Found, Store, Written, scan_files
 from dshd.plan import Message
 from dshd.system import fs, jsonio
 
@@ -55,12 +55,9 @@ class PiStore(Store):
         if self.root.is_file():
             yield Found.at(_id_of(self.root.name, str(self.root)), self.root)
             return
-        # Pi 0.30.0 left its sessions one level up.
-        for entries in (walk(self.root), walk(self._agent, 0) if self.root == self._usual else ()):
-            for entry in entries:
-                if entry.name.endswith(".jsonl"):
-                    with suppress(FileNotFoundError):
-                        yield Found.at(_id_of(entry.name, entry.path), entry.path, entry.stat())
+        yield from scan_files(self.root, _session_id)
+        if self.root == self._usual:  # Pi 0.30.0 left its sessions one level up.
+            yield from scan_files(self._agent, _session_id, 0)
 
     def read(self, found: Found) -> Conversation:
         return reader.read(found)
@@ -121,6 +118,10 @@ def _check_version(found: Found) -> None:
     with open(found.path, "rb") as file:
         if (header := read_header(file)) and header.version > VERSION:
             raise DshdError("unknown-store-version", tool="Pi", found=header.version)
+
+
+def _session_id(file: os.DirEntry[str]) -> str | None:
+    return _id_of(file.name, file.path) if file.name.endswith(".jsonl") else None
 
 
 def _id_of(name: str, path: str) -> str:

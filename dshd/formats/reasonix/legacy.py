@@ -1,6 +1,5 @@
 """Sessions from before v4: JSON Lines of messages, perhaps overruled by an event log beside them."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -15,8 +14,6 @@ from dshd.formats.reasonix.frames import CONTENT_NAME
 from dshd.formats.reasonix.messages import Message, entry_of
 from dshd.formats.store import Found
 from dshd.system import jsonio
-
-_DSH_ID = re.compile(r"session-[0-9a-f-]{36}$|shuttle-")
 
 
 class _Meta(Struct):
@@ -62,7 +59,7 @@ def read(found: Found) -> Conversation:
         fields.parse_time(meta.created_at) or first.created_at or updated,
         updated,
         # Shuttle's exports have no mark but the id.
-        Origin(Ref("dsh", found.id), ours=False) if _DSH_ID.match(found.id) else None,
+        Origin(Ref("dsh", found.id), ours=False) if fields.DSH_ID.match(found.id) else None,
     )
     content = Path(found.path).parent / CONTENT_NAME
     entries = (entry_of(message, 0, meta.model, content, losses) for message in chain([first], stream))

@@ -161,7 +161,10 @@ def _visit(folder: str, old: list[str]) -> Iterator[Found]:
             if entry.name.endswith(".jsonl") and not entry.name.endswith(_SIDE_FILES):
                 old.append(entry.path)
         elif entry.name not in _OTHER_FOLDERS:
-            yield from _v4(entry.path) or _visit(entry.path, old)
+            try:
+                yield from _v4(entry.path) or _visit(entry.path, old)
+            except OSError:
+                yield Found.unreadable(entry.path)
 
 
 def _v4(folder: str) -> list[Found]:
