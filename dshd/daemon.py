@@ -2,10 +2,8 @@
 
 import argparse
 import gc
-import importlib
 import logging
 import os
-import pkgutil
 import signal
 import socket
 import sys
@@ -19,7 +17,7 @@ from pathlib import Path
 import anyio
 import filelock
 
-from dshd import __version__, formats, handlers
+from dshd import __version__, formats
 from dshd.api.daemon import DaemonStarted
 from dshd.bus import Bus
 from dshd.config import settings
@@ -27,15 +25,42 @@ from dshd.config.folders import log_file, state_folder
 from dshd.config.language import chosen_language
 from dshd.errors import EXIT_FAILED, DshdError, explain
 from dshd.handlers.app import App, Handlers
+from dshd.handlers.catalog import CatalogHandlers
+from dshd.handlers.config import ConfigHandlers
+from dshd.handlers.connect import ConnectHandlers
+from dshd.handlers.daemon import DaemonHandlers
+from dshd.handlers.doctor import DoctorHandlers
+from dshd.handlers.jobs import JobHandlers
+from dshd.handlers.migrate import MigrateHandlers
+from dshd.handlers.notify import NotifyHandlers
+from dshd.handlers.panel import PanelHandlers
+from dshd.handlers.remote import RemoteHandlers
+from dshd.handlers.sync import SyncHandlers
+from dshd.handlers.transfer import TransferHandlers
 from dshd.i18n import say
-from dshd.ipc.endpoint import on_demand_marker
-from dshd.ipc.server import listening
+from dshd.ipc.endpoint import lock_file, on_demand_marker
+from dshd.ipc.server import serve
 from dshd.jobs.journal import open_journal
 from dshd.jobs.runner import Runner
 from dshd.plan import Message
 from dshd.system import fs, jsonio
 
 log = logging.getLogger("dshd.daemon")
+
+AREAS: tuple[type[Handlers], ...] = (
+    CatalogHandlers,
+    ConfigHandlers,
+    ConnectHandlers,
+    DaemonHandlers,
+    DoctorHandlers,
+    JobHandlers,
+    MigrateHandlers,
+    NotifyHandlers,
+    PanelHandlers,
+    RemoteHandlers,
+    SyncHandlers,
+    TransferHandlers,
+)
 
 _LOG_BYTES = 1 << 20
 _MARKER_SECONDS = 60
@@ -70,6 +95,7 @@ def main() -> int:
 @asynccontextmanager
 async def running_app() -> AsyncIterator[App]:
     """Everything but the socket. On the way out, running jobs are cancelled and rolled back."""
+    formats.load_all()  # After an upgrade, a later import would mix two versions.
     set_aside: list[Path] = []
     async with open_journal(Path(state_folder(), "journal.db"), set_aside) as journal:  # noqa: SIM117
         async with anyio.create_task_group() as tasks:
@@ -77,7 +103,7 @@ async def running_app() -> AsyncIterator[App]:
             app = App(bus, journal, Runner(journal, bus, tasks), tasks)
             if set_aside:
                 app.standing["journal"] = Message("journal-set-aside", {"path": str(set_aside[0])})
-            app.handlers += [kind(app) for kind in load_handlers()]
+            app.handlers += [area(app) for area in AREAS]
             await app.jobs.recover()
             for area in app.handlers:
                 app.dispatcher.routes |= {route.method.name: route for route in area.routes()}
@@ -93,28 +119,23 @@ async def _serve(on_demand: bool, announce_ready: Callable[[], None]) -> None:
     transport = None
     with suppress(DshdError):  # Each request reports a wrong config.toml; the daemon must be there to do so.
         transport = settings.load().transport
-    async with running_app() as app, listening(app.dispatcher, transport) as server:  # noqa: SIM117
-        async with anyio.create_task_group() as serving:
-            await serving.start(_stop_on_signal, app)
-            serving.start_soon(server.serve)
-            gc.freeze()  # The collector need not walk our modules again in every job.
-            log.info("dshd %s started, pid %d", __version__, os.getpid())
-            announce_ready()
-            app.bus.publish(DaemonStarted("on-demand" if _take_marker() or on_demand else "explicit"))
-            await app.stopping.wait()
-            # Jobs go first, so that their watchers still hear how they ended.
-            for id in list(app.jobs.active):
-                await app.jobs.cancel(id)
-            serving.cancel_scope.cancel()
+    async with running_app() as app, anyio.create_task_group() as serving:
+        await serving.start(_stop_on_signal, app)
+        await serving.start(_serve_clients, app, transport)
+        gc.freeze()  # The collector need not walk our modules again in every job.
+        log.info("dshd %s started, pid %d", __version__, os.getpid())
+        announce_ready()
+        app.bus.publish(DaemonStarted("on-demand" if _take_marker() or on_demand else "explicit"))
+        await app.stopping.wait()
+        await app.jobs.cancel_all()  # First, so that their watchers still hear how they ended.
+        serving.cancel_scope.cancel()
     log.info("stopped")
 
 
-def load_handlers() -> list[type[Handlers]]:
-    """All of our code is imported now: after an upgrade, a later import would mix two versions."""
-    formats.load_all()
-    for module in pkgutil.iter_modules(handlers.__path__):
-        importlib.import_module(f"{handlers.__name__}.{module.name}")
-    return Handlers.__subclasses__()
+async def _serve_clients(app: App, transport: str | None, task_status: anyio.abc.TaskStatus[None]) -> None:
+    await serve(app.dispatcher, transport, task_status=task_status)
+    log.warning("the lock file was deleted, so another daemon could start")
+    app.stopping.set()
 
 
 async def _keep_running(area: Handlers) -> None:
@@ -146,7 +167,7 @@ def _single_instance() -> AbstractContextManager[object]:
     with suppress(OSError):  # Shared storage has no modes.
         folder.chmod(0o700)
     try:
-        return filelock.FileLock(folder / "dshd.lock", mode=0o600).acquire(blocking=False)
+        return filelock.FileLock(lock_file(), mode=0o600).acquire(blocking=False)
     except filelock.Timeout:
         raise DshdError("already-running") from None
 
@@ -179,7 +200,7 @@ def _tell_launcher(failure: Message | None = None) -> None:
 
 def _tell_systemd() -> None:
     if sys.platform == "linux" and (address := os.environ.pop("NOTIFY_SOCKET", None)):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
             link.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
 
 

@@ -17,7 +17,9 @@ from dshd.system.build import BUILD
 
 
 def main() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # On Windows, whatever touches a pipe that a thread is reading blocks, as a library may do when it is loaded.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # A stray print must not reach the pipe.
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
@@ -27,8 +29,8 @@ def main() -> None:
         replies.flush()
 
     def receive() -> None:
-        while size := int.from_bytes(sys.stdin.buffer.read(8)):
-            requests.put(sys.stdin.buffer.read(size))
+        while size := int.from_bytes(orders.read(8)):
+            requests.put(orders.read(size))
         os._exit(0)
 
     threading.Thread(target=receive, daemon=True).start()

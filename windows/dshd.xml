@@ -22,6 +22,8 @@
     <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
     <!-- The default ends a task after 72 hours. -->
     <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+    <!-- The default is below normal, and commands wait for this process. -->
+    <Priority>4</Priority>
     <RestartOnFailure>
       <Interval>PT1M</Interval>
       <Count>3</Count>

@@ -1,7 +1,7 @@
 """What handlers share, and how they declare themselves.
 
-Every `Handlers` subclass in this package is created at start-up. It turns requests into calls on the layers below,
-and events into reactions.
+Each `Handlers` subclass has a row in `daemon.AREAS`. It turns requests into calls on the layers below, and events
+into reactions.
 """
 
 from collections.abc import Awaitable, Callable, Iterator

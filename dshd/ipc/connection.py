@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CONNECT_SECONDS = 10
+_HELLO_SECONDS = 30
 
 
 class Connection:
@@ -29,7 +30,7 @@ class Connection:
             with open(endpoint_file(), "rb") as file:
                 endpoint = json.load(file)
             connection = cls._open_tcp(endpoint) if "port" in endpoint else cls._open_unix(endpoint["path"])
-        except (OSError, ValueError, KeyError):
+        except (OSError, ValueError, KeyError, TypeError):
             return None
         connection._socket.settimeout(None)
         return connection
@@ -59,6 +60,16 @@ class Connection:
     def close(self) -> None:
         self._lines.close()
         self._socket.close()
+
+    def hello(self) -> dict[str, Any]:
+        """The one call with a deadline: a daemon that is suspended still accepts connections."""
+        self._socket.settimeout(_HELLO_SECONDS)
+        try:
+            return self.call("hello")
+        except TimeoutError:
+            raise DshdError("daemon-not-answering", seconds=_HELLO_SECONDS) from None
+        finally:
+            self._socket.settimeout(None)
 
     def call(
         self, method: str, params: object = None, on_event: Callable[[dict[str, Any]], None] | None = None

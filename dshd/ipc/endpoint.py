@@ -12,6 +12,10 @@ def endpoint_file() -> str:
     return os.path.join(state_folder(), "endpoint.json")
 
 
+def lock_file() -> str:
+    return os.path.join(state_folder(), "dshd.lock")
+
+
 def on_demand_marker() -> str:
     """Left by a client that asks the service manager for a daemon: that start must not sync."""
     return os.path.join(state_folder(), "on-demand")

@@ -28,9 +28,11 @@ def find() -> tuple[Connection, dict[str, Any]] | None:
     """The running daemon and its `hello`."""
     if connection := Connection.open():
         try:
-            return connection, connection.call("hello")
-        except DshdError:  # It is on its way out.
+            return connection, connection.hello()
+        except DshdError as error:
             connection.close()
+            if error.code != "daemon-lost":  # It is on its way out.
+                raise
     return None
 
 

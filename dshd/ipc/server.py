@@ -13,16 +13,19 @@ from typing import Any
 
 import anyio
 import msgspec
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import SocketListener, SocketStream, TaskGroup, TaskStatus
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from dshd.api import Event
 from dshd.config.folders import state_folder
 from dshd.errors import DshdError
 from dshd.ipc.dispatch import Dispatcher
-from dshd.ipc.endpoint import MAX_REQUEST_BYTES, endpoint_file
+from dshd.ipc.endpoint import MAX_REQUEST_BYTES, endpoint_file, lock_file
 from dshd.system import fs, jsonio
 
+Endpoint = dict[str, Any]
+
+_LOOK_SECONDS = 3
 _TOKEN_SECONDS = 10
 _SEND_SECONDS = 30
 _REQUESTS_AT_ONCE = 16
@@ -36,24 +39,43 @@ class _Request(msgspec.Struct):
     params: Any = {}
 
 
-class Server:
-    def __init__(self, listener: SocketListener, endpoint: dict[str, Any], dispatcher: Dispatcher) -> None:
-        self._listener, self._endpoint, self._dispatcher = listener, endpoint, dispatcher
+async def serve(dispatcher: Dispatcher, transport: str | None, *, task_status: TaskStatus[None]) -> None:
+    """The caller holds the lock, so whatever is at the endpoint is stale. Returns if the lock's file is deleted."""
+    lock = _inode(lock_file())
+    async with anyio.create_task_group() as clients:
+        while _inode(lock_file()) == lock:
+            async with _listening(transport) as (listener, endpoint), anyio.create_task_group() as accepting:
+                accepting.start_soon(_accept, listener, endpoint, dispatcher, clients)
+                task_status.started()
+                task_status = anyio.TASK_STATUS_IGNORED
+                # Once someone has tidied one away, nobody could reach this daemon, not even to stop it.
+                files = endpoint_file(), endpoint.get("path", endpoint_file())
+                while all(map(os.path.exists, files)) and _inode(lock_file()) == lock:  # noqa: ASYNC110
+                    await anyio.sleep(_LOOK_SECONDS)
+                accepting.cancel_scope.cancel()
+        clients.cancel_scope.cancel()
 
-    async def serve(self) -> None:
-        async with anyio.create_task_group() as clients:
-            while True:
-                try:
-                    clients.start_soon(self._serve_client, await self._listener.accept())
-                except OSError:  # Out of descriptors, until some client leaves.
-                    await anyio.sleep(0.1)
 
-    async def _serve_client(self, stream: SocketStream) -> None:
-        client = _Client(stream, self._dispatcher)
-        with suppress(*_GONE, anyio.DelimiterNotFound):
-            async with stream:
-                if "token" not in self._endpoint or await client.admit(self._endpoint):
-                    await client.serve()
+def _inode(path: str) -> int | None:
+    with suppress(FileNotFoundError):
+        return os.stat(path).st_ino
+    return None
+
+
+async def _accept(listener: SocketListener, endpoint: Endpoint, dispatcher: Dispatcher, clients: TaskGroup) -> None:
+    while True:
+        try:
+            clients.start_soon(_serve_client, await listener.accept(), endpoint, dispatcher)
+        except OSError:  # Out of descriptors, until some client leaves.
+            await anyio.sleep(0.1)
+
+
+async def _serve_client(stream: SocketStream, endpoint: Endpoint, dispatcher: Dispatcher) -> None:
+    client = _Client(stream, dispatcher)
+    with suppress(*_GONE, anyio.DelimiterNotFound):
+        async with stream:
+            if "token" not in endpoint or await client.admit(endpoint):
+                await client.serve()
 
 
 class _Client:
@@ -63,7 +85,7 @@ class _Client:
         self._sending = anyio.Lock(fast_acquire=True)
         self._slots = anyio.Semaphore(_REQUESTS_AT_ONCE, fast_acquire=True)
 
-    async def admit(self, endpoint: dict[str, Any]) -> bool:
+    async def admit(self, endpoint: Endpoint) -> bool:
         with anyio.fail_after(_TOKEN_SECONDS):
             token = await self._lines.receive_until(b"\n", 256)
         if admitted := hmac.compare_digest(token.strip(), endpoint["token"].encode()):
@@ -119,10 +141,9 @@ class _Client:
 
 
 @asynccontextmanager
-async def listening(dispatcher: Dispatcher, transport: str | None) -> AsyncIterator[Server]:
-    """The caller holds the daemon's lock, so whatever is at the endpoint is stale."""
+async def _listening(transport: str | None) -> AsyncIterator[tuple[SocketListener, Endpoint]]:
     with ExitStack() as cleanup:
-        endpoint: dict[str, Any]
+        endpoint: Endpoint
         if transport == "tcp" or sys.platform == "win32":
             link = socket.create_server(("127.0.0.1", 0))
             endpoint = {"port": link.getsockname()[1], "token": secrets.token_hex(), "proof": secrets.token_hex()}
@@ -136,7 +157,7 @@ async def listening(dispatcher: Dispatcher, transport: str | None) -> AsyncItera
         async with await SocketListener.from_socket(link) as listener:
             fs.write_atomic(Path(endpoint_file()), jsonio.encode(endpoint))
             cleanup.callback(fs.remove, Path(endpoint_file()))
-            yield Server(listener, endpoint, dispatcher)
+            yield listener, endpoint
 
 
 def _bind(folder: Path, cleanup: ExitStack) -> socket.socket:

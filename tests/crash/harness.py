@@ -4,21 +4,29 @@ import asyncio
 import errno
 import json
 import os
+import subprocess
 import sys
 import traceback
 
+import aiosqlite
 import anyio
 import msgspec
+import PIL.Image
+import psutil  # noqa: F401
 
-from dshd.daemon import load_handlers, running_app
+from dshd import formats
+from dshd.daemon import running_app
 from dshd.errors import DshdError
 from dshd.jobs.journal import Journal
 from dshd.system import fs
 
-load_handlers()  # Once, not in each of thousands of forks.
+# Whatever is imported on first use: once, not in each of thousands of forks.
+formats.load_all()
+anyio.run(anyio.sleep, 0)
+PIL.Image.preinit()
 
 KILLED = 9
-OPERATIONS = [(os, "mkdir"), (fs, "create"), (fs, "sync"), (fs, "rename_new"), (os, "replace"), (fs, "remove")]
+OPERATIONS = {os: ("mkdir", "replace"), fs: ("create", "sync", "rename_new", "remove"), subprocess: ("run",)}
 
 
 class Session:
@@ -37,8 +45,9 @@ class Session:
         return await self.call("jobs.watch", **await self.call(method, **params))
 
     def arm(self):
-        for owner, name in OPERATIONS:
-            setattr(owner, name, self._counted(name, getattr(owner, name)))
+        for owner, names in OPERATIONS.items():
+            for name in names:
+                setattr(owner, name, self._counted(name, getattr(owner, name)))
         write = Journal._write
 
         async def counted_write(journal, *statements):
@@ -81,6 +90,7 @@ def in_daemon(home, action=None, fault=None, at=0, android=False):
             os.environ["DSHD_HOME"] = str(home.state)
             fs.make_folders(home.state)
             fs.on_android = lambda: android
+            _never_wait_for_the_disk()
             with open(writer, "w") as pipe:
                 json.dump(anyio.run(_serve, Session(fault, at), action), pipe)
             status = 0
@@ -96,14 +106,21 @@ def in_daemon(home, action=None, fault=None, at=0, android=False):
     return None if status else json.loads(output)
 
 
+def _never_wait_for_the_disk():
+    """A kill keeps the page cache, so the wait would show nothing."""
+    os.fsync, script = lambda descriptor: None, aiosqlite.Connection.executescript
+    aiosqlite.Connection.executescript = lambda link, text: script(link, text.replace("= FULL", "= OFF"))
+
+
 async def _serve(session, action):
     result, session.loop = None, asyncio.get_running_loop()
     if not action:
         session.arm()
     async with running_app() as session.app:
         if action:
-            await anyio.sleep(0.01)  # The upkeep at start-up is no part of the job.
-            session.arm()
+            await anyio.lowlevel.checkpoint()
+            async with session.app.jobs.wishes.lock:  # The upkeep at start-up is no part of the job.
+                session.arm()
             try:
                 result = await action(session)
             except DshdError as error:

@@ -2,15 +2,22 @@
 
 import json
 import os
+import pkgutil
+import shutil
 import signal
 import socket
 import sqlite3
 import sys
 from contextlib import closing, suppress
+from importlib import import_module
 
 import psutil
 import pytest
 
+from dshd import api
+from dshd.errors import DshdError
+from dshd.ipc import connection, launch
+from tests.crash.harness import in_daemon
 from tests.support.conversations import ClaudeLog
 from tests.support.home import wait_for
 
@@ -157,6 +164,57 @@ def test_a_damaged_journal_is_set_aside(home):
     (home.state / "journal.db").write_bytes(b"not a database" * 999)
     assert "journal was damaged" in home.run("jobs", "list").err
     assert [path.read_bytes() for path in home.state.glob("journal.damaged-*.db")] == [b"not a database" * 999]
+
+
+def test_damage_inside_a_record_has_a_way_on(home):
+    ClaudeLog.new(home).turn("q")
+    home.run("continue", "pi", "--apply")
+    with closing(sqlite3.connect(home.state / "journal.db")) as journal, journal:
+        journal.execute("UPDATE copies SET record = substr(record, 2)")
+    assert home.json("continue", "pi", "--apply", status=1)["error"]["code"] == "journal-damaged"
+    home.run("stop")
+    assert "journal was damaged" in home.run("continue", "pi", "--apply").err
+    assert len(list(home.path.glob(".pi/**/*.jsonl"))) == 1
+
+
+@posix
+def test_a_daemon_whose_socket_was_deleted_is_reached_again(home):
+    pid = home.json("start")["pid"]
+    os.unlink(endpoint(home)["path"])
+    home.run("jobs", "list")
+    assert home.json("status")["pid"] == pid
+
+
+@posix
+def test_a_daemon_whose_folder_was_deleted_stops(home):
+    home.run("jobs", "list")
+    shutil.rmtree(home.state)
+    wait_for(lambda: not daemons_of(home))
+    assert not home.state.exists()
+
+
+@posix
+def test_a_suspended_daemon_is_named_not_waited_for(home, monkeypatch):
+    daemon = psutil.Process(home.json("start")["pid"])
+    monkeypatch.setenv("DSHD_HOME", str(home.state))
+    monkeypatch.setattr(connection, "_HELLO_SECONDS", 0.2)
+    daemon.suspend()
+    try:
+        with pytest.raises(DshdError, match="daemon-not-answering"):
+            launch.find()
+    finally:
+        daemon.resume()
+
+
+@posix
+def test_every_method_of_the_api_is_served(home):
+    modules = [import_module(f"dshd.api.{module.name}") for module in pkgutil.iter_modules(api.__path__)]
+    declared = {value for module in modules for value in vars(module).values() if isinstance(value, api.Method)}
+
+    async def routes(session):
+        return list(session.app.dispatcher.routes)
+
+    assert sorted(in_daemon(home, routes)[0]) == sorted(method.name for method in declared)
 
 
 def test_a_newer_journal_is_refused(home):
