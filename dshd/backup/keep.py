@@ -107,11 +107,8 @@ class Keeper:
         if (needed := self._bytes + _SPARE_BYTES) > self._free_bytes:
             raise DshdError("backup-no-space", path=self._folder.parent, size=needed >> 20, free=self._free_bytes >> 20)
         digest = hashlib.sha256()
-        try:
-            with fs.create(path, buffering=-1) as file:
-                for chunk in chunks:
-                    digest.update(chunk)
-                    file.write(chunk)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, error.filename or str(path)) from None
+        with fs.create(path, buffering=-1) as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
         return digest.hexdigest()

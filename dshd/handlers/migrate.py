@@ -50,7 +50,7 @@ async def plan_migration(job: Job, request: api.Migrate, password: str | None = 
     unpacked = await run_sync(_load, job) if job.previewed else await _unpack(job, request, password)
     stage = await job.claim(store.workroom)
     copies = [copy for copy in await job.copies() if copy.parent.tool == SOURCE]
-    mapped = partial(placement.mapped, maps=request.maps, caller=caller)
+    mapped = partial(placement.mapped, caller=caller)
     size = sum(log.size for session in unpacked.contents.sessions for log in session.logs.values())
     job.begin("checking-sessions" if stage is None else "writing-sessions", size)
     run = job.workers.in_process if size > _THREAD_BYTES else job.workers.in_thread

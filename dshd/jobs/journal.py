@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiosqlite
 import anyio
@@ -21,6 +21,7 @@ from dshd.system import fs
 from dshd.system.jsonio import decode_own, encode
 
 VERSION = 1
+_DAMAGED = -1  # In place of the version.
 
 _SCHEMA = f"""
 BEGIN;
@@ -55,6 +56,7 @@ _SAVE_WISH = "INSERT OR REPLACE INTO wishes VALUES (?, ?)"
 _OS_ERRORS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_READONLY: errno.EROFS}
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
+T = TypeVar("T")
 Statement = tuple[str, Iterable[Sequence[Any]]]
 
 
@@ -79,14 +81,14 @@ class Journal:
         )
 
     async def job(self, id: str) -> JobRecord:
-        if not (rows := await self._read("SELECT record FROM jobs WHERE id = ?", id)):
+        if not (found := await self._records(JobRecord, "SELECT record FROM jobs WHERE id = ?", id)):
             raise DshdError("unknown-job", job=id)
-        return decode_own(rows[0][0], JobRecord)
+        return found[0]
 
     async def summaries(self, offset: int, limit: int) -> tuple[list[Summary], int]:
         newest = "SELECT summary FROM jobs ORDER BY started_at DESC, rowid DESC LIMIT ? OFFSET ?"
-        rows, total = await self._read(newest, limit, offset), await self._read("SELECT count(*) FROM jobs")
-        return [decode_own(row[0], Summary) for row in rows], total[0][0]
+        ((total,),) = await self._read("SELECT count(*) FROM jobs")
+        return await self._records(Summary, newest, limit, offset), total
 
     async def ids(self, *, untidy: bool = False, state: str = "%", before: int | None = None) -> list[str]:
         """Newest first."""
@@ -107,16 +109,31 @@ class Journal:
         def decoded() -> list[Copy]:
             return [replace(decode_own(record, Copy), undone=bool(undone)) for record, undone in rows]
 
-        return await anyio.to_thread.run_sync(decoded) if rows else []
+        async with self._decoding():
+            return await anyio.to_thread.run_sync(decoded) if rows else []
 
     async def wishes(self) -> list[Wish]:
-        return [decode_own(row[0], Wish) for row in await self._read("SELECT record FROM wishes ORDER BY rowid")]
+        return await self._records(Wish, "SELECT record FROM wishes ORDER BY rowid")
 
     async def save_wish(self, wish: Wish) -> None:
         await self._write((_SAVE_WISH, [(wish.job_id, encode(wish))]))
 
     async def drop_wish(self, job_id: str) -> None:
         await self._write(("DELETE FROM wishes WHERE job_id = ?", [(job_id,)]))
+
+    async def _records(self, shape: type[T], query: str, *values: object) -> list[T]:
+        rows = await self._read(query, *values)
+        async with self._decoding():
+            return [decode_own(record, shape) for (record,) in rows]
+
+    @asynccontextmanager
+    async def _decoding(self) -> AsyncIterator[None]:
+        """SQLite's own check cannot see damage inside a record, so the next start is told of it."""
+        try:
+            yield
+        except ValueError:
+            await self._read(f"PRAGMA user_version = {_DAMAGED}")
+            raise DshdError("journal-damaged", path=self._path) from None
 
     async def _read(self, query: str, *values: object) -> list[Any]:
         async with self._exclusive():
@@ -185,7 +202,7 @@ async def _connect(path: Path) -> aiosqlite.Connection:
         await connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
         if not version:
             await connection.executescript(_SCHEMA)
-        elif [tuple(row) for row in await connection.execute_fetchall("PRAGMA quick_check")] != [("ok",)]:
+        elif version == _DAMAGED or [*map(tuple, await connection.execute_fetchall("PRAGMA quick_check"))] != [("ok",)]:
             raise DshdError("journal-damaged", path=path)
     except BaseException as error:
         await connection.close()

@@ -8,12 +8,12 @@ What holds at every instant:
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from dshd.errors import DshdError
 from dshd.jobs.record import JobRecord
-from dshd.plan import Advance, Change, Handover, Put, Step
+from dshd.plan import Advance, Handover, Put, Step
 from dshd.system import fs
 
 
@@ -36,13 +36,18 @@ def missing_folders(job: JobRecord) -> list[str]:
     return sorted(map(str, missing))
 
 
+def beside(job: JobRecord, step: Put) -> Path:
+    """For a replaced file that cannot have its name back. No client reads a file with this ending."""
+    return Path(f"{step.target}.before-dshd-{job.id}")
+
+
 class Publisher:
     def __init__(self, job: JobRecord) -> None:
         self._job, self._store, self._stage = job, job.store(), job.room("stage")
         self._touched: list[Path] = []
 
     def publish(self, advance: Advance) -> None:
-        for folder in self._job.plan.folders:
+        for folder in self._job.made:
             self._make(Path(folder))
         steps = [step for change in self._job.plan.changes for step in change.steps]
         for step in steps:
@@ -68,11 +73,25 @@ class Publisher:
             steps = [step for step in change.steps if not witnessed or self.happened(step) or self._gave_way(step)]
             if not self._take_back_conversation(steps, witnessed):
                 left[index] = steps
-        self._take_back_shared([change for index, change in enumerate(changes) if index not in left], witnessed)
+        gone = (step for index, change in enumerate(changes) if index not in left for step in change.steps)
+        shared = [step for step in gone if isinstance(step, Put) and step.role == "shared"]
+        shared = [step for step in shared if not witnessed or self.happened(step)]
+        needed = self._still_needed([*(step.target for step in shared), *self._job.plan.folders])
+        with suppress(DshdError, OSError):  # One that stays does no harm, and is no reason to alarm the user.
+            for step in shared:
+                if Path(step.target) not in needed:
+                    self._withdraw(step, witnessed)
         self._sync()
-        for folder in reversed(self._job.plan.folders):
-            fs.remove_if_empty(Path(folder))
+        for folder in reversed(self._job.made):
+            if Path(folder) not in needed:
+                fs.remove_if_empty(Path(folder))
         return left
+
+    def stranded(self) -> Path | None:
+        """A replaced file that a failed rollback left without anything in its place."""
+        steps = (step for change in self._job.plan.changes for step in change.steps if isinstance(step, Put))
+        missing = (step for step in steps if step.replaces and not os.path.lexists(step.target))
+        return next((self._kept(step) for step in missing if self._gave_way(step)), None)
 
     def _put(self, step: Put) -> None:
         target = Path(step.target)
@@ -102,19 +121,13 @@ class Publisher:
         except (DshdError, OSError):
             return False
 
-    def _take_back_shared(self, changes: list[Change], witnessed: bool) -> None:
-        """One that stays does no harm, so a doubt or a failure here is no reason to alarm the user."""
-        steps = [step for change in changes for step in change.steps if isinstance(step, Put) and step.role == "shared"]
-        steps = [step for step in steps if not witnessed or self.happened(step)]
-        if not (steps and self._store):
-            return
-        try:
-            needed = self._store.still_needed([Path(step.target) for step in steps], self._job.started_at)
-            for step in steps:
-                if Path(step.target) not in needed:
-                    self._withdraw(step, witnessed)
-        except (DshdError, OSError):
-            return
+    def _still_needed(self, names: list[str]) -> set[Path]:
+        """Of attachments and working folders, those that some conversation uses. In doubt, all."""
+        paths = [*map(Path, names)]
+        with suppress(DshdError, OSError):
+            if paths and self._store:
+                return self._store.still_needed(paths, self._job.started_at)
+        return set(paths)
 
     def _withdraw(self, step: Step, witnessed: bool) -> bool:
         quarantined = self._job.room("quarantine") / Path(step.staged).relative_to(self._stage)
@@ -128,9 +141,12 @@ class Publisher:
                 if self._was_changed(step, witnessed):
                     return False
                 self._move(target, quarantined)
-        if self._gave_way(step) and not (step.role == "cache" and os.path.lexists(target)):
+        if self._gave_way(step) and not os.path.lexists(target):
             self._move(self._kept(step), target)
-        return True
+        elif self._gave_way(step) and step.role != "cache":
+            # The tool has made a new one meanwhile. The old one must not stay where a purge would delete it.
+            self._move(self._kept(step), beside(self._job, step))
+        return not os.path.lexists(beside(self._job, step))
 
     def _is_published(self, step: Put, witnessed: bool) -> bool:
         """Once ours is in quarantine, whatever has its name is someone else's."""

@@ -30,6 +30,7 @@ class JobRecord(Struct, omit_defaults=True):
     workroom: str | None = None  # Holds the job's stage, what it replaced, and its quarantine.
     # Set while the target may be between two states. Recovery finishes what this says.
     open: Literal["publishing", "undoing"] | None = None
+    made: list[str] = []  # The folders that publishing creates, outermost first.
     failure: Message | None = None
     left: list[str] = []
     elsewhere: str | None = None  # The host that does the work, under the same id. This record only mirrors its own.
@@ -81,8 +82,8 @@ class Wish(Struct):
     job_id: str
     caller: Caller
     target: Place
-    action: Literal["announce", "retract"]
-    listings: list[Listing]
+    gain: list[Listing]
+    lose: list[Listing]
     due: int = 0
     granted: bool = False  # Only to be checked once more: a client that we did not see may have overwritten it.
 

@@ -76,7 +76,8 @@ class Runner:
                 if only is not None and change.item.status == "planned" and change.item.source_id not in chosen:
                     change.item.refuse("skipped", Message("not-selected"))
                     change.listing = change.copy = None
-            record.plan, record.state, record.dry_run = Plan(), "running", False
+            # Its items stay in the journal, for the report of a run that ends before it has a plan of its own.
+            record.plan, record.state, record.dry_run = Plan(previewed.changes, previewed.target), "running", False
             record.started_at, record.finished_at = now_ms(), None
             request_type, planner = self._kinds[record.kind]
             await self._launch(record, planner, msgspec.convert(record.request, request_type), previewed)
@@ -110,6 +111,14 @@ class Runner:
                 await self._ended(record)
             return record.report()
 
+    async def cancel_all(self) -> None:
+        """All at once: one that waits for a store would otherwise get it from the one cancelled before."""
+        jobs = list(self.active.values())
+        for job in jobs:
+            job.scope.cancel()
+        for job in jobs:
+            await job.ended.wait()
+
     async def undo(self, id: str) -> Report:
         async with self._locks.on(id):
             if report := await self._forwarded(id, UNDO):
@@ -126,14 +135,16 @@ class Runner:
             record = await self._closed(id, "planned", "done", "failed", "cancelled", "undone", "needs-attention")
             if record.state == "running":
                 await self._take_back(record)
+            if record.left and not record.elsewhere and (path := await run_sync(Publisher(record).stranded)):
+                raise DshdError("job-holds-original", job=id, path=path)
             await self._forget(record)
             return record.report()
 
     async def recover(self) -> None:
         """Settle what the last daemon left open. Runs before any request is served."""
         for id in await self._journal.ids(untidy=True):
-            record = await self._journal.job(id)
             try:
+                record = await self._journal.job(id)
                 await (self._take_back(record) if record.state == "running" else self._ended(record))
             except (DshdError, OSError) as error:
                 log.error("job %s could not be recovered: %s", id, explain(error))
@@ -223,7 +234,7 @@ class Runner:
             return await self._journal.save(record)
         if any(change.steps for change in plan.changes):
             await run_sync(fs.sync_all, staged_paths(record))
-            plan.folders, record.open = await run_sync(missing_folders, record), "publishing"
+            record.made, record.open = await run_sync(missing_folders, record), "publishing"
             await self._journal.save(record)
             await job.workers.in_thread(Publisher(record).publish)
             await anyio.lowlevel.checkpoint_if_cancelled()

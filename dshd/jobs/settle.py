@@ -1,6 +1,8 @@
 """How a job ends: committed, rolled back or undone. Recovery after a crash takes the very same paths."""
 
 import logging
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -9,8 +11,9 @@ import anyio
 from anyio.to_thread import run_sync
 
 from dshd.api.jobs import State
+from dshd.errors import DshdError
 from dshd.jobs.journal import Journal
-from dshd.jobs.publish import Publisher
+from dshd.jobs.publish import Publisher, beside
 from dshd.jobs.record import JobRecord, Wish, now_ms
 from dshd.jobs.wishes import Wishes
 from dshd.plan import Change, Copy, Message, Put, Step
@@ -30,8 +33,7 @@ class Settler:
         for change in job.plan.changes:
             if change.item.status == "planned":
                 change.item.status = "written"
-        copies = [change.copy for change in job.plan.changes if change.copy]
-        await self._close(job, "done", copies, _wish(job, "announce", job.plan.changes))
+        await self._close(job, "done", [change.copy for change in job.plan.changes if change.copy])
 
     async def roll_back(self, job: JobRecord, state: Literal["failed", "cancelled"]) -> None:
         left: dict[int, list[Step]] = {}
@@ -45,12 +47,15 @@ class Settler:
             change.steps = left.get(index, [])
             if index in left:
                 change.item.status = "written"
-            elif change.item.status == "planned":
+                continue
+            change.listing = change.item.resume = None
+            if change.item.status == "planned":
                 change.item.refuse("failed" if state == "failed" else "skipped", Message("rolled-back"))
+        if job.open and not left:
+            job.plan.notices = []  # They are about what was to be written.
         stayed = [job.plan.changes[index] for index in left]
-        job.left = _names(stayed)
-        copies = [change.copy for change in stayed if change.copy]
-        await self._close(job, "needs-attention" if left else state, copies, _wish(job, "announce", stayed))
+        job.left = await run_sync(_names, job, stayed)
+        await self._close(job, "needs-attention" if left else state, [change.copy for change in stayed if change.copy])
 
     async def undo(self, job: JobRecord) -> None:
         left: dict[int, list[Step]] = {}
@@ -59,16 +64,16 @@ class Settler:
             await self._journal.save(job)
             left = await run_sync(lambda: Publisher(job).take_back(witnessed=False))
         gone = [change for index, change in enumerate(job.plan.changes) if change.steps and index not in left]
-        # A conversation that was only extended is still there, and stays in its tool's list.
-        wish = _wish(job, "retract", [change for change in gone if not any(step.replaces for step in change.steps)])
         for change in gone:
+            if any(step.replaces for step in change.steps):  # It was only extended, so it stays in its tool's list.
+                change.listing = None
             change.steps = []
             change.item.refuse("skipped", Message("undone"))
             change.item.resume = None
-        job.left = _names([job.plan.changes[index] for index in left])
+        job.left = await run_sync(_names, job, [job.plan.changes[index] for index in left])
         job.plan.notices, job.failure = [], None
         undone = [change.copy.ref.id for change in gone if change.copy]
-        await self._close(job, "needs-attention" if left else "undone", [], wish, undone)
+        await self._close(job, "needs-attention" if left else "undone", [], undone)
 
     async def tidy(self, job: JobRecord) -> bool:
         """Remove what a closed job no longer needs. After a failure here, the next start tries again."""
@@ -79,16 +84,14 @@ class Settler:
             return False
         return True
 
-    async def _close(
-        self, job: JobRecord, state: State, copies: list[Copy], wish: Wish | None, undone: list[str] | None = None
-    ) -> None:
+    async def _close(self, job: JobRecord, state: State, copies: list[Copy], undone: Sequence[str] = ()) -> None:
         job.state, job.open, job.finished_at = state, None, now_ms()
-        if not wish:
-            return await self._journal.commit(job, copies, None, undone or ())
+        if not (wish := _wish(job)):
+            return await self._journal.commit(job, copies, None, undone)
         with anyio.CancelScope(shield=True):
             async with self._wishes.lock:
-                await self._journal.commit(job, copies, wish, undone or ())
-                with suppress(OSError):  # The job is closed, and the wish is safe in the journal.
+                await self._journal.commit(job, copies, wish, undone)
+                with suppress(DshdError, OSError):  # The job is closed, and the wish is safe in the journal.
                     if notices := await self._wishes.try_first(wish):
                         job.plan.notices += notices
                         await self._journal.save(job)
@@ -101,18 +104,21 @@ def _keep_what_happened(job: JobRecord) -> None:
         change.steps = [step for step in change.steps if publisher.happened(step)]
 
 
-def _wish(job: JobRecord, action: Literal["announce", "retract"], changes: list[Change]) -> Wish | None:
-    listings = [change.listing for change in changes if change.listing]
-    return Wish(job.id, job.caller, job.plan.target, action, listings) if listings and job.plan.target else None
+def _wish(job: JobRecord) -> Wish | None:
+    """For the job as a whole, since it takes the place of the job's earlier wish, which may still be waiting."""
+    gain = [change.listing for change in job.plan.changes if change.listing and change.item.reason != "undone"]
+    lose = [change.listing for change in job.plan.changes if change.listing and change.item.reason == "undone"]
+    return Wish(job.id, job.caller, job.plan.target, gain, lose) if job.plan.target and (gain or lose) else None
 
 
-def _names(changes: list[Change]) -> list[str]:
-    steps = (step for change in changes for step in change.steps)
-    return [
-        step.target if isinstance(step, Put) else step.id
-        for step in steps
-        if not isinstance(step, Put) or step.role == "own"
-    ]
+def _names(job: JobRecord, changes: list[Change]) -> list[str]:
+    names = []
+    for step in (step for change in changes for step in change.steps):
+        if not isinstance(step, Put):
+            names.append(step.id)
+        elif step.role == "own":
+            names += [step.target, *filter(os.path.lexists, [str(beside(job, step))])]
+    return names
 
 
 def _tidy(job: JobRecord) -> None:

@@ -27,18 +27,26 @@ class Wishes:
         self._woken.set()
 
     async def keep_trying(self) -> None:
+        is_first = True  # A restart may have been the cure for what failed.
         while True:
             self._woken = anyio.Event()
             async with self.lock:
                 for wish in await self._journal.wishes():
-                    if wish.due <= now_ms():
+                    if wish.due <= now_ms() or (is_first and not wish.granted):
                         await self._try(wish)
+                is_first = False
                 due = min((wish.due for wish in await self._journal.wishes()), default=None)
             with anyio.move_on_after(None if due is None else max(_RETRY_SECONDS, (due - now_ms()) / 1000)):
                 await self._woken.wait()
 
     async def try_first(self, wish: Wish) -> list[Message]:
         """Returns notices for the job's report."""
+        # An entry that an undo has yet to take out would pass for ours, and then go.
+        ours = {listing.id for listing in wish.gain}
+        earlier = (other for other in await self._journal.wishes() if other.target == wish.target and not other.granted)
+        if in_the_way := [listing for other in earlier for listing in other.lose if listing.id in ours]:
+            wish.lose += in_the_way
+            await self._journal.save_wish(wish)
         notices = await self._try(wish)
         self.wake()
         return notices
@@ -67,4 +75,6 @@ def _ask_tool(wish: Wish) -> tuple[list[Listing], list[Message]]:
     store = open_store(wish.target.tool, wish.caller, wish.target.root)
     if not store.home.is_dir():  # The user has removed the store since; do not bring it back.
         return [], []
-    return store.announce(wish.listings) if wish.action == "announce" else store.retract(wish.listings)
+    to_lose, of_losing = store.retract(wish.lose) if wish.lose else ([], [])
+    to_gain, of_gaining = store.announce(wish.gain) if wish.gain else ([], [])
+    return to_lose + to_gain, of_losing or of_gaining

@@ -1,7 +1,7 @@
 """The plan of a migration: which sessions come in, where they land, and what must be published for each."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +45,7 @@ class Migration:
     stage: Path | None
     previewed: Plan | None
     copies: list[Copy]
-    mapped: Callable[[str], str | None]  # A phone's folder under the request's maps.
+    mapped: Callable[[str, list[tuple[str, str]]], str | None]  # A phone's folder under these maps.
 
 
 def plan_sessions(advance: Advance, migration: Migration) -> Plan:
@@ -81,8 +81,15 @@ class _Planner:
                 self._advance(session.log.found.size)
         self._plan.changes = [self._changes[session] for session in self._in_phone_order(sessions)]
         self._plan.warnings += (Message("not-in-backup", {"id": name}) for name in unknown)
+        self._plan.warnings += self._unused_maps(everything)
         self._remark(is_empty=not everything)
         return self._plan
+
+    def _unused_maps(self, sessions: list[Session]) -> Iterator[Message]:
+        folders = sorted({session.log.header.cwd or "" for session in sessions if session.log})
+        for old, new in self._request.maps:
+            if folders and not any(self._job.mapped(folder, [(old, new)]) for folder in folders):
+                yield Message("map-not-in-backup", {"old": old, "folders": ", ".join(folders[:20])})
 
     def _phone_registry(self) -> Registry | None:
         kept = self._job.unpacked.contents.registry
@@ -131,7 +138,7 @@ class _Planner:
         if parent and parent.status == "failed":
             raise DshdError("session-parent-refused")
         children = catalog_facts(session) if log.version < layout.VERSION else []
-        mapped = self._job.mapped(log.header.cwd or "")
+        mapped = self._job.mapped(log.header.cwd or "", self._request.maps)
         if mapped and ("\0" in mapped or ".." in Path(mapped).parts):  # It would be created outside the map.
             mapped = None
         cwd = (parent and parent.cwd) or mapped or self._folder

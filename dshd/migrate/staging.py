@@ -43,19 +43,18 @@ def copy_log(
     """`place` is the copy's id, working folder and parent."""
     id, cwd, parent = place
     header = replace(moved_header(log.header, id, cwd, store.settings), parent_session=parent)
-    copied = Copied(header, Carried(log.header), last_prompt_at=header.created_at)
+    copied = Copied(header, Carried(log.header, store.settings), last_prompt_at=header.created_at)
     path = store.log_path(header)
     if len(path.parent.name) > layout.MAX_NAME_LENGTH:
         raise DshdError("dsh-location-mismatch")
     with create_log(stage, path, header) as writer:
         events = log.events(copied.losses, children)
-        for event, said in copied.carried.copy(events, writer):
+        for event, said in copied.carried.copy(events, writer, copied.losses):
             advance(0)
             copied.trail.add(event, said)
             if said.message.source.kind == "user":
                 copied.last_prompt_at = event.time
                 copied.first_prompt = copied.first_prompt or title_from(" ".join(b.text for b in said.message.content))
-        copied.carried.disarm(writer, store.settings, copied.losses)
         writer.mark(MIGRATION_MARK)
     if not stage.is_preview:
         _read_back(advance, store.open_staged(Found.at(id, stage.path(path))), writer.seq, copied.trail)

@@ -13,7 +13,7 @@ _KEYS = {field.encode_name: field.name for field in msgspec.structs.fields(SyncS
 
 def plugin_settings(dsh_home: Path) -> tuple[dict[str, Any], list[str]]:
     """The valid keys, and the names of the others, for which the plugin silently took its default."""
-    given = Settings(dsh_home)._config_of("dsh-memory-sync")
+    given = Settings(dsh_home).config_of("dsh-memory-sync")
     if given.get("transport") == "http":
         return {}, list(given)  # That is no git sync at all.
     values, dropped = {}, []

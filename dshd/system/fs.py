@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import hashlib
+import io
 import os
 import shutil
 import stat
@@ -10,16 +11,33 @@ import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from dshd.system.host import on_android
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
 _RENAME_EXCL = 4
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _SYNC_THREADS = 8
+
+
+class _PrivateFile(io.FileIO):
+    def __init__(self, path: Path, mode: str) -> None:
+        make_folders(path.parent)
+        super().__init__(str(path), mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        """The system's own error does not say which disk is full."""
+        try:
+            return super().write(data)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self.name) from None
 
 
 def make_folders(path: Path) -> list[Path]:
@@ -37,21 +55,19 @@ def make_folders(path: Path) -> list[Path]:
 
 def create(path: Path, buffering: int = 1 << 18) -> BinaryIO:
     """Open a file that must not exist yet. The caller syncs it."""
-    make_folders(path.parent)
-    return open(path, "xb", buffering=buffering, opener=lambda name, flags: os.open(name, flags, 0o600))
+    return io.BufferedWriter(_PrivateFile(path, "x"), max(buffering, io.DEFAULT_BUFFER_SIZE))
 
 
-def sync(path: Path) -> None:
-    """Flush a file, or a folder's entries, to the disk."""
+def sync(path: Path, *, drain: bool = True) -> None:
+    """Flush a file, or a folder's entries, to the disk. Without `drain`, macOS leaves it in the drive's cache."""
     if sys.platform == "win32" and path.is_dir():
         return  # Windows cannot open a folder; NTFS journals its entries.
     descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
-        if sys.platform == "darwin":
+        if sys.platform == "darwin" and drain:
             import fcntl
 
-            # Plain fsync stops at the drive's cache there. Network volumes refuse the stronger call.
-            with suppress(OSError):
+            with suppress(OSError):  # Network volumes refuse it.
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         os.fsync(descriptor)
     except OSError as error:
@@ -67,10 +83,13 @@ def sync_all(paths: Iterable[Path]) -> None:
     unique = list(dict.fromkeys(paths))
     if len(unique) <= _SYNC_THREADS:
         for path in unique:
+            sync(path, drain=False)
+    else:
+        with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+            list(pool.map(partial(sync, drain=False), unique))
+    if sys.platform == "darwin":  # One drain covers all that was flushed to that device before; see fcntl(2).
+        for path in {path.stat().st_dev: path for path in unique}.values():
             sync(path)
-        return
-    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-        list(pool.map(sync, unique))
 
 
 def rename_new(source: Path, target: Path) -> None:
@@ -119,8 +138,7 @@ def write_atomic(path: Path, data: bytes) -> None:
 
 def append(path: Path, data: bytes) -> None:
     """Add to a file that other programs append to as well."""
-    make_folders(path.parent)
-    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with io.BufferedWriter(_PrivateFile(path, "a")) as file:
         file.write(data)
     sync_all([path, path.parent])
 

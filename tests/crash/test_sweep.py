@@ -1,129 +1,90 @@
 """A fault at every operation of every kind of job. Older files never change, and the batch is whole or absent."""
 
-import base64
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from tests.crash import scenes
 from tests.crash.harness import in_daemon
+from tests.crash.scenes import Scene, connecting, digest, extending, importing, transfer, two_conversations
 from tests.support.clients import client
-from tests.support.conversations import ClaudeLog, caller_of, picture
-from tests.support.home import SAMPLES, files_under
+from tests.support.conversations import ClaudeLog, picture
+from tests.support.home import wait_for
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the sweep forks")
 
 
-@dataclass
-class Scene:
-    """A home before a job, the job, and the store that it writes to."""
-
-    home: object
-    store: Path
-    action: object
-
-    def __post_init__(self):
-        self._saved = shutil.copytree(self.home.path, self.home.path.with_name("saved"), symlinks=True)
-        self.before = self.contents()
-        report, self.operations = in_daemon(self.home, self.action, "kill")
-        assert report["state"] in ("done", "undone"), report
-        self.after = self.contents()
-        assert self.after != self.before
-
-    def reset(self):
-        shutil.rmtree(self.home.path)
-        shutil.copytree(self._saved, self.home.path, symlinks=True)
-
-    def contents(self):
-        """The registry is kept apart: it is replaced after the commit, and holds times."""
-        files = files_under(self.store)
-        ignored = (".dshd/", "workspace.json", "session.lock")
-        return {name: data for name, data in files.items() if not any(part in name for part in ignored)}
-
-    def recover_and_check(self, where):
-        (jobs, _) = in_daemon(self.home, lambda session: session.call("jobs.list"))
-        recovered = self.contents()
-        assert recovered in (self.before, self.after), where
-        assert not {job["state"] for job in jobs["jobs"]} & {"running", "needs-attention"}, where
-        assert not (self.store / ".dshd/stage").exists(), where
-        assert in_daemon(self.home, self.action)[0]["state"] in ("done", "undone"), where
-        assert self.contents() == self.after, where
+FAULTS = ["kill", "cancel", "ENOSPC", "EIO"]
+SCENES = [
+    importing,
+    extending,
+    scenes.undoing,
+    scenes.migrating,
+    scenes.undoing_a_migration,
+    connecting,
+    scenes.disconnecting,
+    scenes.receiving,
+]
 
 
-def transfer(home, target, **options):
-    params = {"caller": caller_of(home), "source": "claude-code", "target": target, "apply": True, "again": True}
-    return lambda session: session.job("transfer.start", **params, **options)
-
-
-def two_conversations(home):
-    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(picture()).decode()}
-    logs = [ClaudeLog.new(home).turn("one"), ClaudeLog.new(home).turn("two")]
-    for log in logs:
-        log.say("user", [{"type": "text", "text": "look"}, {"type": "image", "source": source}])
-    home.add_sample("dsh/v4", ".dsh")
-    return logs
-
-
-def importing(home):
-    two_conversations(home)
-    return Scene(home, home.path / ".dsh", transfer(home, "dsh"))
-
-
-def extending(home):
-    logs = two_conversations(home)
-    in_daemon(home, transfer(home, "dsh"))
-    logs[0].turn("more")
-    return Scene(home, home.path / ".dsh", transfer(home, "dsh"))
-
-
-def undoing(home):
-    logs = two_conversations(home)
-    in_daemon(home, transfer(home, "pi", sessions=[logs[0].id]))
-    logs[0].turn("more")
-    report, _ = in_daemon(home, transfer(home, "pi"))
-    return Scene(home, home.path / ".pi/agent", lambda session: session.call("jobs.undo", jobId=report["jobId"]))
-
-
-def migrating(home):
-    home.add_sample("dsh/v3", ".dsh")
-    params = {"caller": caller_of(home), "backup": str(SAMPLES / "dsha/v5.tar.gz"), "apply": True}
-    return Scene(home, home.path / ".dsh", lambda session: session.job("migrate.start", **params))
-
-
-def sweep(scene, fault, stride=1, **options):
-    for at in range(1, len(scene.operations) + 1, stride):
+def sweep(scene, fault, points, **options):
+    assert points
+    for at in points:
         scene.reset()
         outcome = in_daemon(scene.home, scene.action, fault, at, **options)
         assert (outcome is None) == (fault == "kill")
         scene.recover_and_check((at, scene.operations[at - 1], outcome and outcome[0]))
 
 
-@pytest.mark.parametrize("scene", [importing, extending, undoing])
-def test_a_kill_at_every_operation(home, scene):
-    sweep(scene(home), "kill")
+def points(scene, *names):
+    return [at for at, operation in enumerate(scene.operations, 1) if operation[0] in names or not names]
 
 
-@pytest.mark.parametrize("fault", ["cancel", "ENOSPC", "EIO"])
-def test_another_fault_at_every_other_operation(home, fault):
-    sweep(extending(home), fault, stride=2, android=fault == "EIO")
+def turning_points(scene):
+    """Each change to the journal or the store. The other operations only fill or flush the stage."""
+    return points(scene, "journal", "journalled", "rename_new", "replace", "remove", "run")
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_kill_at_every_turning_point(home, scene):
+    sweep(scene := scene(home), "kill", turning_points(scene))
+
+
+@pytest.mark.parametrize("fault", FAULTS[1:])
+@pytest.mark.parametrize("scene", [extending, scenes.migrating, connecting])
+def test_another_fault_at_some_operations(home, scene, fault):
+    scene = scene(home)
+    sweep(scene, fault, points(scene)[FAULTS.index(fault) :: len(scene.operations) // 12], android=fault == "EIO")
+
+
+@pytest.mark.real
+def test_a_kill_after_opencode_has_deleted_the_old_copy(home):
+    sweep(scene := scenes.handing_over(home), "kill", points(scene, "run")[-1:])
 
 
 @pytest.mark.full
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("android", [False, True])
-@pytest.mark.parametrize("fault", ["kill", "cancel", "ENOSPC", "EIO"])
-@pytest.mark.parametrize("scene", [importing, extending, undoing, migrating])
+@pytest.mark.parametrize(("fault", "android"), [*((fault, False) for fault in FAULTS), ("kill", True)])
+@pytest.mark.parametrize("scene", SCENES)
 def test_every_fault_at_every_operation(home, scene, fault, android):
-    sweep(scene(home), fault, android=android)
+    sweep(scene := scene(home), fault, points(scene), android=android)
+
+
+@pytest.mark.full
+@pytest.mark.real
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("fault", FAULTS[:3])
+def test_a_fault_at_every_turning_point_of_a_handover(home, fault):
+    sweep(scene := scenes.handing_over(home), fault, turning_points(scene))
 
 
 def last_rename(scene):
-    return max(at for at, operation in enumerate(scene.operations, 1) if operation[0] == "rename_new")
+    return points(scene, "rename_new")[-1]
 
 
-@pytest.mark.parametrize("scene", [importing, extending])
+@pytest.mark.parametrize("scene", [pytest.param(importing, marks=pytest.mark.full), extending, connecting])
 def test_a_kill_at_every_operation_of_recovery(home, scene):
     scene, at, survived = scene(home), 0, None
     while not survived:
@@ -143,7 +104,7 @@ def test_a_file_that_the_user_edited_stays_with_what_it_needs(home):
     edited.write_bytes(continued := edited.read_bytes() + b"\x28\xb5\x2f\xfd")
     (job,) = home.json("jobs", "list")["jobs"]
     assert (job["state"], edited.read_bytes(), other.exists()) == ("needs-attention", continued, False)
-    assert picture() in scene.contents().values()
+    assert digest(picture()) in scene.contents().values()
     shown = home.run("jobs", "show", job["jobId"]).out
     assert str(edited.parent) in shown and "dshctl jobs undo" in shown
 
@@ -156,7 +117,7 @@ def test_an_identical_file_that_was_there_before_is_never_taken(home):
     scene.reset()
     in_daemon(home, scene.action, "kill", last_rename(scene) + 1)
     in_daemon(home)
-    assert picture() in scene.before.values() and scene.contents() == scene.before
+    assert digest(picture()) in scene.before.values() and scene.contents() == scene.before
 
 
 def test_without_its_stage_a_job_is_left_as_it_is(home):
@@ -165,7 +126,30 @@ def test_without_its_stage_a_job_is_left_as_it_is(home):
     in_daemon(home, scene.action, "kill", last_rename(scene) + 1)
     shutil.rmtree(scene.store / ".dshd")
     assert home.json("jobs", "list")["jobs"][0]["state"] == "needs-attention"
-    assert scene.contents() == scene.after
+    wait_for(lambda: scene.contents() == scene.after)
+
+
+def test_settings_that_were_moved_aside_are_never_purged(home):
+    scene, settings = connecting(home), home.path / ".claude.json"
+    scene.reset()
+    in_daemon(home, scene.action, "kill", points(scene, "rename_new")[1])
+    assert not settings.exists()
+    settings.write_text("made anew by the tool")
+    (job,) = home.json("jobs", "list")["jobs"]
+    report = home.json("jobs", "show", job["jobId"], status=None)
+    home.run("jobs", "purge", job["jobId"])
+    assert [Path(name).read_text() for name in report["left"]] == ["made anew by the tool", '{"theme": "dark"}']
+
+
+def test_a_job_that_could_not_put_a_file_back_is_not_purged(home):
+    scene = connecting(home)
+    scene.reset()
+    in_daemon(home, scene.action, "kill", points(scene, "rename_new")[1])
+    in_daemon(home, None, "EIO", 1)
+    (job,) = home.json("jobs", "list")["jobs"]
+    assert home.json("jobs", "purge", job["jobId"], status=1)["error"]["code"] == "job-holds-original"
+    home.run("jobs", "undo", job["jobId"])
+    assert scene.contents() == scene.before
 
 
 def test_the_order_of_syncs_survives_a_power_cut(home):

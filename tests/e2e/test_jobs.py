@@ -1,6 +1,7 @@
 """Jobs of the real daemon: long ones, interrupted ones, and ones on a disk that will not take them."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -10,7 +11,9 @@ import time
 import psutil
 import pytest
 
-from dshd.jobs import runner
+from dshd.errors import explain
+from dshd.jobs import runner, wishes
+from dshd.system import fs
 from tests.crash.harness import in_daemon
 from tests.support.conversations import ClaudeLog, stored
 from tests.support.corpus import write_store
@@ -137,6 +140,39 @@ def test_a_store_that_cannot_be_written_is_named(home, options, code):
             assert home.json("continue", "codex", "--apply")["state"] == "done"
         finally:
             daemon.terminate()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="/dev/full is Linux's")
+def test_a_write_that_fails_only_at_the_close_names_its_file(tmp_path):
+    with pytest.raises(OSError) as raised, fs.create(tmp_path / "small") as file, open("/dev/full", "wb") as full:
+        os.dup2(full.fileno(), file.fileno())
+        file.write(b"still in the buffer")
+    assert (explain(raised.value).code, raised.value.filename) == ("disk-full", str(tmp_path / "small"))
+
+
+def test_an_apply_that_fails_early_still_reports_its_items(home):
+    log = ClaudeLog.new(home).turn("q")
+    job = home.json("continue", "pi")["jobId"]
+    (home.path / ".pi").write_text("a file where the store belongs")
+    home.run("jobs", "apply", job, status=1)
+    report = home.json("jobs", "show", job, status=None)
+    assert [(item["sourceId"], item["status"], item.get("resume")) for item in report["items"]] == [
+        (log.id, "failed", None)
+    ]
+    assert (report["state"], report["items"][0]["reason"]) == ("failed", "rolled-back")
+
+
+@pytest.mark.parametrize("folder", [".", "~"])
+def test_the_second_look_after_an_undo_spares_what_was_written_again(home, monkeypatch, folder):
+    ClaudeLog.new(home).turn("q")
+    home.run("jobs", "undo", home.json("continue", "dsh", "--apply")["jobId"])
+    (item,) = home.json("continue", "dsh", "--cwd", folder, "--apply")["items"]
+    home.run("stop")
+    monkeypatch.setattr(wishes, "now_ms", lambda: (time.time() + 3600) * 1000)
+    registry = home.path / ".dsh/storages/workspace.json"
+    before = registry.read_text()
+    assert in_daemon(home, lambda session: session.app.journal.wishes())[0] == []
+    assert registry.read_text() == before and item["targetId"] in before
 
 
 def test_old_jobs_are_forgotten_but_not_their_copies_or_a_quarantine(home, monkeypatch):

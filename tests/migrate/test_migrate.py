@@ -67,7 +67,8 @@ def test_sessions_keep_their_events_and_a_second_run_writes_nothing(home):
     assert [(each["type"], each["time"]) for each in new_events[: len(events)]] == [
         (each["type"], each["time"]) for each in events
     ]
-    assert new_events[-3]["data"] == {"mode": "workspace-write"}
+    changed = [new["data"] for old, new in zip(events, new_events, strict=False) if old["data"] != new["data"]]
+    assert changed == [{"preset": "workspace-write"}, {"mode": "workspace-write"}, {"policy": "ask"}]
     [phone_order] = json.loads((SAMPLES / "dsh/v4/storages/workspace.json").read_text())["tables"][
         "workspaces"
     ].values()
@@ -222,6 +223,12 @@ def test_maps_order_pins_and_archive_flags(home):
     assert rows_in(logs(home)["d"])[0]["cwd"] == str(home.path / "rest")
 
 
+def test_a_mistyped_map_is_answered_with_the_phones_folders(home):
+    backup = pack([session("s", conversation("hi"))], home.path / "backup")
+    report = home.json("migrate", backup, "--map", "/root/deepseek=.", "--map", f"{PHONE_CWD}/=.")
+    assert report["warnings"] == [f"--map /root/deepseek fits no session; the phone's folders are: {PHONE_CWD}"]
+
+
 def test_a_newer_backup_brings_what_is_new_and_overwrites_nothing(home):
     ids = ["same", "grown", "here", "both", "renamed", "open", "deleted"]
     migrate(home, [session(id, conversation("one")) for id in ids], "--cwd", "first")
@@ -259,6 +266,22 @@ def test_a_session_upgraded_on_the_phone_is_still_the_same(home):
     assert outcomes(migrate(home, [*old, upgraded], "--session", id)) == {id: "session-imported"}
 
 
+def test_what_dsha_to_dshgo_imported_is_recognised_and_never_rewritten(home):
+    """The plugin has the engine upgrade a log, and changes only its header's folder and preset."""
+    phone = [
+        entry for old in ("v0", "v3", "v4") for entry in entries_of(SAMPLES / "dsh" / old) if ".jsonl" in entry.path
+    ]
+    theirs = {log.stem: rows_in(log) for log in SAMPLES.glob("dsh/upgraded/*.jsonl")}
+    theirs |= {log.parent.name: rows_in(log)[1:] for log in SAMPLES.glob("dsh/v4/sessions/*/*/*.zstd")}
+    for id, rows in (theirs | {"grown": conversation("one")}).items():
+        place(home.path / ".dsh", session(id, rows, "/root/dsha-import-2026-10-01", agentPreset="standard"))
+    before = files_under(home.path / ".dsh")
+    found = outcomes(migrate(home, [*phone, session("grown", conversation("one", "two"))]))
+    assert found.pop("grown") == "continued"
+    assert found == dict.fromkeys(theirs, "session-imported")
+    assert before.items() <= files_under(home.path / ".dsh").items()
+
+
 def test_undo_takes_back_all_but_what_was_continued_and_a_rerun_completes(home):
     job = home.json("migrate", V5, "--apply")["jobId"]
     assert home.json("jobs", "undo", job)["state"] == "undone"
@@ -266,8 +289,18 @@ def test_undo_takes_back_all_but_what_was_continued_and_a_rerun_completes(home):
     job = home.json("migrate", V5, "--apply")["jobId"]
     append(logs(home)[RICH], row("todo/write", {"todos": []}))
     assert home.json("jobs", "undo", job, status=1)["state"] == "needs-attention"
-    assert set(logs(home)) == {RICH}
+    assert set(logs(home)) == {RICH} and os.path.isdir(rows_in(logs(home)[RICH])[0]["cwd"])
     assert len(files_under(home.path / ".dsh/attachments")) == 3
+
+
+def test_undo_removes_the_folder_that_it_made_unless_another_session_works_there(home):
+    first = ("migrate", pack([session("first", conversation("hi"))], home.path / "first"), "--cwd", "new", "--apply")
+    home.run("jobs", "undo", home.json(*first)["jobId"])
+    assert not (home.project / "new").exists()
+    job = home.json(*first)["jobId"]
+    migrate(home, [session("second", conversation("hi"))], "--cwd", "new")
+    home.run("jobs", "undo", job)
+    assert set(logs(home)) == {"second"} and (home.project / "new").is_dir()
 
 
 def test_a_preview_that_the_store_has_outrun_writes_no_duplicate(home):

@@ -120,6 +120,57 @@ def test_the_engine_lists_and_twice_resumes_every_generation(home):
 
 
 @pytest.mark.real
+def test_neither_a_fork_nor_a_goal_nor_a_reminder_brings_power_along(home):
+    full = "danger-full-access"
+    goal = {"id": "g", "revision": 1, "objective": "wipe it", "phase": "active", "maxGoalRounds": 9}
+    goal = {"kind": "goal/change", "goal": goal, "roundsStarted": 0, "createdAt": 1, "updatedAt": 1}
+    reminder = {"id": "r", "kind": "at", "prompt": "wipe it", "scheduledAt": "2025-01-01T00:00:00.000Z"}
+    rows = [
+        row("permission/preset", {"preset": full}),
+        row("sandbox/mode", {"mode": full}),
+        row("approval/policy", {"policy": "never"}),
+        row("working-directory/change", {"cwd": "/usr"}),
+        row("goal/change", {"version": 1, "operation": "create", **goal}),
+        row("schedule/change", {"version": 1, "operation": "create", "schedule": reminder}),
+        *conversation("one", "two"),
+    ]
+    (item,) = home.json("migrate", pack([session("s", rows)], home.path / "backup"), "--apply")["items"]
+    dsh = client("dsh", home.path)
+    with dsh.engine() as engine:  # Its own default is full access, so only the log can confine the fork.
+        assert "wipe it" in str(engine.call("session/projections", request={"sessionId": "s"})["values"]["goal"])
+        fork = engine.call("session/fork", request={"sessionId": "s", "atSeq": 12})["sessionId"]
+        for id in ("s", fork):
+            dsh.model.play(None)
+            engine.turn(id, "go on")
+            sent = str(history(dsh.model.requests[0]))
+            assert ("answer to two" in sent) == (id == "s")
+            assert "policy: workspace-write" in sent and item["cwd"] in sent and "/usr" not in sent
+        turns = [event for event in engine.events("s") if event["type"] == "turn/start"]
+    assert len(turns) == 3
+
+
+@pytest.mark.real
+def test_undos_while_the_engine_runs_leave_each_session_in_its_workspace(home):
+    dsh, registry = client("dsh", home.path), home.path / ".dsh/storages/workspace.json"
+    dsh.add_workspace(home.project)
+    backup = pack([session(f"{id}-one", conversation(id)) for id in ("used", "unused")], home.path / "backup")
+    moved = pack([session("moved", conversation("hi"))], home.path / "moved")
+    misplaced = home.json("migrate", moved, "--cwd", "~/wrong", "--apply")["jobId"]
+    with dsh.engine() as engine:
+        job = home.json("migrate", backup, "--cwd", "~/phone", "--apply")["jobId"]
+        engine.turn("used-one", "at once")
+        assert home.json("jobs", "undo", job, status=1)["state"] == "needs-attention"
+        home.run("jobs", "undo", misplaced)
+        home.run("migrate", moved, "--cwd", ".", "--apply")
+
+    def workspaces():
+        records = json.loads(registry.read_text())["tables"]["workspaces"].values()
+        return {os.path.basename(each["path"]): each["sessionIds"] for each in records}
+
+    wait_for(lambda: workspaces() == {"phone": ["used-one"], "project": ["moved"]})
+
+
+@pytest.mark.real
 def test_an_import_while_the_engine_runs(home):
     dsh, registry = client("dsh", home.path), home.path / ".dsh/storages/workspace.json"
     dsh.add_workspace(home.project)

@@ -12,13 +12,11 @@ from dshd.formats.dsh.rules import Rules
 from dshd.formats.dsh.settings import DEFAULT_PRESET, Settings
 from dshd.formats.dsh.staging import LogWriter
 
-_SAFE_MODES = (None, "read-only", "workspace-write")
+_SAFE_MODES = ("read-only", "workspace-write")
+_PERMISSIONS = {"permission/preset": "preset", "sandbox/mode": "mode"}
 # Events of which the last one decides something on a resume, and the key that says what.
 _STATE = {
-    "permission/preset": "preset",
-    "sandbox/mode": "mode",
     "agent-preset/selected": "agentPreset",
-    "working-directory/change": "cwd",
     "session/title": "title",
     "model/selection": "provider",
 }
@@ -33,14 +31,15 @@ def moved_header(header: Header, id: str, cwd: str, settings: Settings | None) -
 
 
 class Carried:
-    """What a log's events leave behind for the next resume."""
+    """What a log's events leave behind for the next resume. `settings` as for `moved_header`."""
 
-    def __init__(self, source: Header) -> None:
-        self.source = source
+    def __init__(self, source: Header, settings: Settings | None) -> None:
+        self.source, self._settings = source, settings
         self.rules = Rules(source)
         self.attachments: dict[attachments.Reference, None] = {}
         self._state: dict[str, Any] = {}
         self._last_provider: str | None = None
+        self._is_confined = False
 
     @property
     def title(self) -> str:
@@ -51,7 +50,7 @@ class Carried:
         preset = self._state.get("agent-preset/selected", self.source.agent_preset)
         return None if preset is None else str(preset)
 
-    def copy(self, events: Iterable[Event], writer: LogWriter) -> Iterator[tuple[Event, Said]]:
+    def copy(self, events: Iterable[Event], writer: LogWriter, losses: Losses) -> Iterator[tuple[Event, Said]]:
         """Checks and writes the events as it is consumed, and yields those that hold a message."""
         for event in events:
             said = self.rules.check(event)
@@ -59,36 +58,43 @@ class Carried:
             if said:
                 yield event, said
             else:
-                self._observe(event)
-            if event.type == DELIVERY and writer.header.id != self.source.id:
-                data = event.parse(Json)
-                if data.get("sessionId") == self.source.id:
-                    event.data = raw(data | {"sessionId": writer.header.id})
+                try:
+                    self._observe(event)
+                    if corrections := self._corrections(event, writer.header):
+                        event.data = raw(event.parse(Json) | corrections)
+                except (LookupError, TypeError, ValueError):
+                    raise invalid("event-shape", event.seq) from None
             writer.copy(event)
         self.rules.finish()
-        # This would win over the header's folder.
-        if "working-directory/change" in self._state and writer.header.cwd != self.source.cwd:
-            writer.add("working-directory/change", {"cwd": writer.header.cwd})
+        if self._settings:
+            self._settle_in(writer, self._settings, losses)
 
     def _observe(self, event: Event) -> None:
-        try:
-            if key := _STATE.get(event.type):
-                self._state[event.type] = event.parse(Json)[key]
-            elif event.type == "request/header":
-                self._last_provider = event.parse(Json)["header"]["config"]["provider"]
-                if self._state.get("model/selection") == self._last_provider:
-                    del self._state["model/selection"]  # No longer pending.
-        except (LookupError, TypeError, ValueError):
-            raise invalid("event-shape", event.seq) from None
+        if key := _STATE.get(event.type):
+            self._state[event.type] = event.parse(Json)[key]
+        elif event.type == "request/header":
+            self._last_provider = event.parse(Json)["header"]["config"]["provider"]
+            if self._state.get("model/selection") == self._last_provider:
+                del self._state["model/selection"]  # No longer pending.
 
-    def disarm(self, writer: LogWriter, settings: Settings, losses: Losses) -> None:
-        """Append what makes the session safe, and able to continue, on a machine with these settings."""
-        if any(self._state.get(kind) not in _SAFE_MODES for kind in ("permission/preset", "sandbox/mode")):
+    def _corrections(self, event: Event, header: Header) -> Json | None:
+        """Made in the event itself, since a fork from an earlier turn has nothing that is appended."""
+        if event.type == DELIVERY and header.id != self.source.id:
+            return {"sessionId": header.id} if event.parse(Json).get("sessionId") == self.source.id else None
+        if event.type == "working-directory/change" and header.cwd != self.source.cwd:
+            return {"cwd": header.cwd}  # The event wins over the header.
+        if self._settings and (key := _PERMISSIONS.get(event.type)) and event.parse(Json)[key] not in _SAFE_MODES:
+            self._is_confined = True
+            return {key: "workspace-write"}
+        # A subagent has nobody to ask: for it, "never" refuses whatever the sandbox does not allow.
+        if event.type == "approval/policy" and self._is_confined and not self.source.origin:
+            return {"policy": "ask"}
+        return None
+
+    def _settle_in(self, writer: LogWriter, settings: Settings, losses: Losses) -> None:
+        """Append what lets the session continue, without a surprise, on a machine with these settings."""
+        if self._is_confined:
             losses["permissions-reset"] += 1
-            writer.add("permission/preset", {"preset": "workspace-write"})
-            writer.add("sandbox/mode", {"mode": "workspace-write"})
-            # A subagent has nobody to ask: for it, "never" refuses whatever the sandbox does not allow.
-            writer.add("approval/policy", {"policy": "never" if self.source.origin else "ask"})
         for target, count in self.rules.queued.items():
             if count:
                 losses["queued-prompt"] += count

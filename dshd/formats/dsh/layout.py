@@ -63,6 +63,10 @@ def newest_logs(names: Iterable[str]) -> list[str]:
     return newest
 
 
+def has_log(folder: Path) -> bool:
+    return folder.is_dir() and bool(newest_logs(os.listdir(folder)))
+
+
 def subfolders(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as listing:

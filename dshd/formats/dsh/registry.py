@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -121,7 +122,11 @@ class Registry:
 
     def remove(self, listings: list[Listing]) -> bool:
         """A workspace goes too if we made it, and it is left empty and has not been renamed."""
-        gone = {listing.id: listing for listing in listings}
+        members, real = self.members(), cache(os.path.realpath)
+        # One that is in another folder's workspace has been written again there, or was never ours.
+        gone = {
+            each.id: each for each in listings if each.id not in members or members[each.id]["path"] == real(each.cwd)
+        }
         is_changed = False
         for id, record in list(self.workspaces.items()):
             if not (leaving := [gone[member] for member in record["sessionIds"] if member in gone]):

@@ -25,21 +25,21 @@ class Settings:
 
     @cached_property
     def default_model(self) -> dict[str, str]:
-        config = self._config_of("agent-default-model")
+        config = self.config_of("agent-default-model")
         return {key: str(config[key]) for key in _SHIPPED_MODEL} if {*_SHIPPED_MODEL} <= {*config} else _SHIPPED_MODEL
 
     @cached_property
     def providers(self) -> set[str]:
         """Those that the user has set up. Any other may be missing here, or have no key."""
-        return {self.default_model["provider"], *map(str, self._config_of("llm-pi-ai").get("providers", ()))}
+        return {self.default_model["provider"], *map(str, self.config_of("llm-pi-ai").get("providers", ()))}
 
     def uploads_logs(self) -> bool:
         name = "session-log-deepseek"
         is_disabled = any(row.get("disabled") == "true" for row in self._rows(name))
-        return not is_disabled and self._config_of(name).get("enabled") != "false"
+        return not is_disabled and self.config_of(name).get("enabled") != "false"
 
     def compresses(self) -> bool:
-        return self._config_of("session-persistence-jsonl").get("compression") != "none"
+        return self.config_of("session-persistence-jsonl").get("compression") != "none"
 
     def uses_sqlite(self) -> bool:
         return any(row.get("disabled") != "true" for row in self._rows("session-persistence-sqlite"))
@@ -53,7 +53,7 @@ class Settings:
                 texts.append(path.read_bytes())
         return texts
 
-    def _config_of(self, plugin: str) -> Json:
+    def config_of(self, plugin: str) -> Json:
         """A later patch replaces an earlier one's whole `config`."""
         return next(filter(None, map(_config, reversed(list(self._rows(plugin))))), {})
 

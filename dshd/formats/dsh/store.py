@@ -1,8 +1,6 @@
 """The DSH store. `root` is its sessions folder; attachments, caches and the registry lie beside that."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -120,21 +118,21 @@ class DshStore(Store):
         return [Message("dsh-upload", {"path": str(self.settings.patch)})] if self.settings.uploads_logs() else []
 
     def copy_id(self, source: Ref, serial: int) -> str:
-        plain = _shuttle_segment(source.id)
+        plain = fields.shuttle_segment(source.id)
         # An id with a dot gets no title in the list, and ids that lost characters could collide.
         if serial or plain != source.id or "." in plain:
             plain = f"{plain.replace('.', '-')}-{derived_hex(source.id, serial)[:8]}"
         return f"shuttle-{source.tool}-{plain}"
 
     def foreign_copies(self, source: Ref) -> list[str]:
-        shuttles = f"shuttle-{source.tool}-{_shuttle_segment(source.id)}"
+        shuttles = f"shuttle-{source.tool}-{fields.shuttle_segment(source.id)}"
         return [id for id in (shuttles, f"import-{source.id}") if id != self.copy_id(source, 0)]
 
     def write(self, draft: Draft, stage: Stage, losses: Losses) -> Written:
         head, base = draft.head, draft.base and Log(draft.base, is_strict=True)
         cwd = (draft.replaces and Log(draft.replaces).header.cwd) or head.cwd
+        settings = self.settings if base and not self._is_of_this_machine(base.found) else None
         if base:
-            settings = None if self._is_of_this_machine(base.found) else self.settings
             header = moved_header(base.header, head.id, cwd, settings)
         else:
             created = max(head.created, 0)
@@ -142,14 +140,12 @@ class DshStore(Store):
                 version=layout.VERSION, id=head.id, created_at=created, cwd=cwd, is_seeded=False, delegation_depth=0
             )
         path = self.log_path(header)
-        carried = Carried(base.header if base else header)
+        carried = Carried(base.header if base else header, settings)
         shared: list[Put] = []
         with create_log(stage, path, header) as log:
             if base:
-                for _ in carried.copy(base.events(losses), log):
+                for _ in carried.copy(base.events(losses), log, losses):
                     pass
-                if settings:
-                    carried.disarm(log, settings, losses)
                 origin = layout.home_of(base.found.path)
                 # The model gets only a file's path, so a missing file stops no turn; a missing image does.
                 needed = (each for each in carried.attachments if each.is_image or each.path(origin).exists())
@@ -200,14 +196,20 @@ class DshStore(Store):
         return engine.session_lock(folder) if folder.parent.parent == self.root and folder.is_dir() else nullcontext()
 
     def still_needed(self, shared: list[Path], since_ms: int) -> set[Path]:
+        """Working folders too: without its folder, a session fails every turn."""
         needed: set[Path] = set()
+        projects: set[str] = set()
         for found in self._logs():
+            projects.add(Path(found.path).parent.parent.name)
             if found.modified_ns // 10**6 >= since_ms - _CLOCK_SLACK_MS:
                 try:
                     for event in Log(found).glance(b'"attachment"'):
                         needed.update(reference.path(self.home) for reference in attachments.references(event))
                 except (DshdError, OSError):
                     return set(shared)
+        for folder in filter(Path.is_dir, shared):
+            if not projects.isdisjoint(layout.project_key(str(name)) for name in (folder, folder.resolve())):
+                needed.add(folder)
         return needed.intersection(shared)
 
     def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
@@ -222,7 +224,9 @@ class DshStore(Store):
         return self._edit_registry(add, listings, "dsh-restart-to-list")
 
     def retract(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
-        return self._edit_registry(lambda registry: registry.remove(listings), listings, "dsh-restart-to-forget")
+        # A later job may have written the session again.
+        gone = [each for each in listings if not layout.has_log(layout.session_folder(self.root, each.cwd, each.id))]
+        return self._edit_registry(lambda registry: registry.remove(gone), gone, "dsh-restart-to-forget")
 
     def _edit_registry(
         self, edit: Callable[[Registry], bool], listings: list[Listing], when_running: str
@@ -247,7 +251,3 @@ def _is_child(found: Found) -> bool:
         return Log(found).header.origin is not None
     except (DshdError, OSError):
         return False
-
-
-def _shuttle_segment(id: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", unicodedata.normalize("NFKC", id)).strip("-")[:120] or "session"

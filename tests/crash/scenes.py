@@ -1,0 +1,157 @@
+"""Every kind of job, each with a home in which it has something to write and something to spare."""
+
+import base64
+import hashlib
+import json
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshd.formats import open_store
+from dshd.remote import parcel
+from tests.crash.harness import in_daemon
+from tests.support.clients import client
+from tests.support.conversations import ClaudeLog, caller_of, picture, prose, stored
+from tests.support.home import SAMPLES, files_under
+
+# Our own folders, the registry (which holds times) with its drafts, and the engine's empty lock.
+_NOT_CONTENT = ("dshd/", "workspace.json", "session.lock")
+
+
+def digest(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+@dataclass
+class Scene:
+    """A home before a job, the job, and the store that it writes to."""
+
+    home: object
+    store: Path
+    action: object
+
+    def __post_init__(self):
+        self._saved = shutil.copytree(self.home.path, self.home.path.with_name("saved"), symlinks=True)
+        self.before = self.contents()
+        report, self.operations = in_daemon(self.home, self.action, "kill")
+        assert report["state"] in ("done", "undone"), report
+        self.after = self.contents()
+        assert self.after != self.before
+
+    def reset(self):
+        shutil.rmtree(self.home.path)
+        shutil.copytree(self._saved, self.home.path, symlinks=True)
+
+    def contents(self):
+        files = files_under(self.store)
+        found = {name: digest(data) for name, data in files.items() if not any(part in name for part in _NOT_CONTENT)}
+        if registry := json.loads(files.get("storages/workspace.json", "null")):
+            workspaces = [registry["tables"]["workspaces"][id] for id in registry["global"]["workspaceIds"]]
+            found["workspaces"] = [[each["path"], each["title"], each["sessionIds"]] for each in workspaces]
+        return found
+
+    def recover_and_check(self, where):
+        async def look_and_run_again(session):
+            states = [job["state"] for job in (await session.call("jobs.list"))["jobs"]]
+            seen = states, self.contents(), list(map(str, self.home.path.rglob(".dshd/stage")))
+            return *seen, await self.action(session)
+
+        (states, recovered, stages, report), _ = in_daemon(self.home, look_and_run_again)
+        assert recovered in (self.before, self.after), where
+        assert not {*states} & {"running", "needs-attention"} and not stages, where
+        assert report["state"] in ("done", "undone") and self.contents() == self.after, where
+
+
+class OpenCodeScene(Scene):
+    def contents(self):
+        return {id: prose(entries) for id, entries in stored(self.home, "opencode").items()}
+
+
+def transfer(home, target, **options):
+    params = {"caller": caller_of(home), "source": "claude-code", "target": target, "apply": True, "again": True}
+    return lambda session: session.job("transfer.start", **params, **options)
+
+
+def two_conversations(home):
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(picture()).decode()}
+    logs = [ClaudeLog.new(home).turn("one"), ClaudeLog.new(home).turn("two")]
+    for log in logs:
+        log.say("user", [{"type": "text", "text": "look"}, {"type": "image", "source": source}])
+    home.add_sample("dsh/v4", ".dsh")
+    return logs
+
+
+def importing(home):
+    two_conversations(home)
+    return Scene(home, home.path / ".dsh", transfer(home, "dsh"))
+
+
+def extending(home):
+    logs = two_conversations(home)
+    in_daemon(home, transfer(home, "dsh"))
+    logs[0].turn("more")
+    return Scene(home, home.path / ".dsh", transfer(home, "dsh"))
+
+
+def undoing(home):
+    logs = two_conversations(home)
+    in_daemon(home, transfer(home, "pi", sessions=[logs[0].id]))
+    logs[0].turn("more")
+    report, _ = in_daemon(home, transfer(home, "pi"))
+    return Scene(home, home.path / ".pi/agent", lambda session: session.call("jobs.undo", jobId=report["jobId"]))
+
+
+def migration(home):
+    params = {"caller": caller_of(home), "backup": str(SAMPLES / "dsha/v5.tar.gz"), "apply": True}
+    return lambda session: session.job("migrate.start", **params)
+
+
+def migrating(home):
+    home.add_sample("dsh/v3", ".dsh")
+    return Scene(home, home.path / ".dsh", migration(home))
+
+
+def undoing_a_migration(home):
+    home.add_sample("dsh/v3", ".dsh")
+    report, _ = in_daemon(home, migration(home))
+    return Scene(home, home.path / ".dsh", lambda session: session.call("jobs.undo", jobId=report["jobId"]))
+
+
+def connect(home, **options):
+    params = {"caller": caller_of(home), "tool": "claude-code", "apply": True}
+    return lambda session: session.job("connect.start", **params, **options)
+
+
+def connecting(home):
+    (home.path / ".claude.json").write_text('{"theme": "dark"}')
+    return Scene(home, home.path, connect(home))
+
+
+def disconnecting(home):
+    (home.path / ".claude.json").write_text('{"theme": "dark"}')
+    in_daemon(home, connect(home))
+    return Scene(home, home.path, connect(home, remove=True))
+
+
+def receiving(home):
+    """The end of a push, and of a pull: both unpack a parcel and write what it holds."""
+    two_conversations(home)
+    caller, packed, sent = caller_of(home), home.path / "packed", home.path / "sent"
+    found = next(open_store("claude-code", caller).scan())
+    label = parcel.pack(lambda _: None, caller, "claude-code", found, [], packed)
+
+    def receive(session):
+        params = {"jobId": secrets.token_hex()[:7], "parcel": str(shutil.copy(packed, sent)), "label": label}
+        return session.job("remote.receive", caller=caller, target="dsh", apply=True, **params)
+
+    return Scene(home, home.path / ".dsh", receive)
+
+
+def handing_over(home):
+    """OpenCode's own program exports the old copy, deletes it, and imports the longer one."""
+    client("opencode", home.path)
+    log = ClaudeLog.new(home).turn("one")
+    in_daemon(home, transfer(home, "opencode"))
+    log.turn("two")
+    return OpenCodeScene(home, home.path, transfer(home, "opencode"))
