@@ -1,5 +1,6 @@
 """`dsh-mem-sync`: the peer's side of a memory sync. It needs no daemon. It starts on every sync, so imports little."""
 
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,9 @@ _LOCK_WAIT_SECONDS = 60
 
 def main() -> int:
     folder, remote, branch, allowed = _arguments(sys.argv[1:])
+    if os.environ.pop("DSH_SYNC_WAIT", None) and not _await_cue():
+        return EXIT_CANCELLED
+    gc.freeze()  # Shortens the exit.
     folder = folder or os.path.join(os.environ.get("DSH_HOME") or "~/.dsh", "memories")
     allowed += filter(None, os.environ.get("DSH_SYNC_ALLOW", "").split("\n"))
     name = os.environ.get("DSH_SYNC_NAME") or gethostname()
@@ -33,11 +37,21 @@ def main() -> int:
         return EXIT_FAILED
     finally:
         # The machine that called us reads these lines. It may have gone by now.
-        lines = ["dshd", *(f"held {reason} {printable(path)}" for path, reason in replica.held.items())]
+        lines = ["dshd", f"waits as {printable(sys.argv[0])}"]
+        lines += [f"held {reason} {printable(path)}" for path, reason in replica.held.items()]
+        lines += [f"restored {note} {printable(path)}" for path, note in replica.restored.items()]
         with suppress(OSError):
             sys.stdout.buffer.write("".join(f"dsh-mem-sync: {line}\n" for line in lines).encode())
             sys.stdout.flush()
     return 0
+
+
+def _await_cue() -> bool:
+    """The caller has started us ahead of its next sync, so there is time to load what a merge needs."""
+    from dshd.sync import checkout, guard, merge  # noqa: F401
+    from dshd.system import secrets  # noqa: F401
+
+    return bool(os.read(0, 1))
 
 
 def _say(key: str, **facts: object) -> str:

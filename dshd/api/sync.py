@@ -52,6 +52,7 @@ class Run(Record):
     locked: bool = False  # Another sync was at work, and nothing was done.
     failure: Message | None = None  # The cause to deal with first. Worded by `error.<code>`.
     peer_is_ours: bool | None = None  # Whether the peer ran one of dshd's own commands. None if it is not known.
+    peer_has_shell: bool | None = None  # False for a key that may run one fixed command only.
 
 
 class Repo(Record, omit_defaults=True):

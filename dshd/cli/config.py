@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from dshd.cli.shell import Shell
 from dshd.config import settings
 from dshd.config.folders import config_file
 from dshd.errors import DshdError
+from dshd.ipc import launch
 
 
 def add_config(parser: Parser) -> None:
@@ -41,6 +42,10 @@ def _set(shell: Shell, arguments: Namespace) -> None:
     except DshdError:  # A branch or a host can be named 2024.
         value = arguments.value
         settings.update({key: value})
+    with suppress(DshdError):
+        if running := launch.find():  # Its timers follow the settings.
+            with closing(running[0]) as daemon:
+                daemon.call("config.update", {"values": {}})
     shell.result({"key": key, "value": value}, lambda: shell.say("config.set", key=key, path=config_file()))
 
 

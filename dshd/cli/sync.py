@@ -66,7 +66,7 @@ def _report(shell: Shell, result: Json, run: Json) -> int:
 
 def _outcome(shell: Shell, run: Json) -> str:
     if run["ok"]:
-        return shell.say("sync.done", head=run["head"] or "-")
+        return shell.say("sync.done", head=run["head"]) if run["head"] else shell.say("sync.done-empty")
     failed = [shell.say(f"sync.phase.{index}") for index, phase in enumerate(run["phases"]) if not phase["ok"]]
     return shell.say("sync.failed", phase=failed[0]) if failed else shell.say("sync.not-run")
 

@@ -16,6 +16,7 @@ class ConfigHandlers(Handlers):
 
     @serves(api.UPDATE)
     async def update(self, request: api.Update) -> Record:
-        await anyio.to_thread.run_sync(settings.update, request.values, limiter=self._one_writer)
+        if request.values:  # A client that has written the file itself sends none.
+            await anyio.to_thread.run_sync(settings.update, request.values, limiter=self._one_writer)
         self.app.bus.publish(SyncChanged())  # Its timers follow the settings.
         return Record()

@@ -1,7 +1,6 @@
 """The memory sync: requests, the queue of runs, and the timers. It also owns the daemon's SSH pool."""
 
 import logging
-import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -30,6 +29,7 @@ from dshd.sync.schedule import LOCKED_DELAY, Schedule
 log = logging.getLogger(__name__)
 
 # The event loop's clock stops during a suspend, so a long wait is taken in slices and checked against the wall clock.
+# The end of a slice is also when an edit of config.toml is noticed.
 _SLICE_SECONDS = 30
 
 
@@ -57,7 +57,7 @@ class SyncHandlers(Handlers):
             with self.app.bus.subscribe(*kinds) as events:
                 while True:
                     began, event = time.time(), None
-                    wait = math.inf if schedule.due is None else min(schedule.due - began, _SLICE_SECONDS)
+                    wait = _SLICE_SECONDS if schedule.due is None else min(schedule.due - began, _SLICE_SECONDS)
                     with anyio.move_on_after(wait):
                         event = await events.receive()
                     if time.time() - began > max(wait, 0) + _SLICE_SECONDS:

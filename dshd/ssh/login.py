@@ -124,7 +124,10 @@ class Gate(asyncssh.SSHClient):
         if isinstance(error, TimeoutError):
             return DshdError("ssh-timeout", host=host, seconds=_LOGIN_SECONDS)
         if isinstance(error, OSError | asyncssh.ConnectionLost):
-            return DshdError("ssh-unreachable", host=host, cause=getattr(error, "strerror", None) or error)
+            cause = getattr(error, "strerror", None) or str(error)
+            if isinstance(error, OSError) and error.errno and cause.startswith("Connect call failed"):
+                cause = os.strerror(error.errno)  # asyncio has put the address in its place.
+            return DshdError("ssh-unreachable", host=host, cause=cause)
         return DshdError("ssh-failed", host=host, cause=error)
 
 

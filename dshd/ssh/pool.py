@@ -78,6 +78,15 @@ class Pool:
             _, stdout = await asyncio.gather(feed(), collect())
             return Finished(await channel.wait(), stdout, channel.stderr)
 
+    async def reach(self, host: Host, timeout: float) -> None:
+        """Log in, and run nothing if that can be helped: a key that is tied to one command would run that one."""
+        if host in self._idle:  # A kept login says nothing of the host as it is now.
+            self.drop(host)
+        async with self.connection(host) as connection:
+            is_proven = connection.multiplexed
+        if not is_proven:
+            await self.run(host, "true", timeout)
+
     def has(self, host: Host) -> bool:
         """Whether a login is kept. Timers stop during a suspend, so its age is taken from the wall clock."""
         expired = host in self._idle and time.time() - self._idle[host][0] > KEEP_SECONDS

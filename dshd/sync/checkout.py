@@ -42,40 +42,50 @@ def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Chang
     files = [c for c in changes if not all(entry.mode == SUBMODULE_MODE for entry in (c.old, c.new) if entry)]
     arriving = [c.path for c in files if c.new and c.new.mode != SUBMODULE_MODE]
     leaving = {c.path for c in files}.difference(arriving)
+    respelled: set[str] = set()
     if git.config.get("core.ignorecase") == "true" and any(not change.old for change in files):
         _refuse_twins(git, new)
+        respelled = set(map(_folded, leaving))
 
     # A rename needs one file system, and a separate git directory may be on another.
-    stage = Path(git.own("stage")) if (root / ".git").is_dir() else root / STAGE
+    stage = Path(git.own("stage")) if stat.S_ISDIR((root / ".git").lstat().st_mode) else root / STAGE
     fs.remove(stage)
     try:
         if arriving:
-            # Git keeps a path such as `../x` or `.git/x` out of an index, and then fails to check it out.
-            index = git.scratch_index({change.path: change.new for change in files})
-            git(
-                "checkout-index",
-                f"--prefix={stage.as_posix()}/",
-                "-z",
-                "--stdin",
-                stdin=nul_joined(arriving),
-                env=index,
-            )
-            fs.sync_all(stage / path for path in arriving if not (stage / path).is_symlink())
+            _prepare(git, new, files, arriving, stage)
         # The stamps are taken before git looks, so an unchanged stamp means that its verdict still holds.
         stamps = {change.path: _stamp(root / change.path) for change in files}
         dirty = _differing(git, {change.path: change.old for change in files if change.old and stamps[change.path]})
+        for path in dirty.difference(held):
+            # `status` goes by times and sizes, and so misses, say, a change of core.autocrlf. Now it will look again.
+            with suppress(OSError):
+                os.utime(root / path)
         for change in files:
             if not change.old:
-                _check_free(git, change.path, stage, leaving)
+                _check_free(root, change.path, stage, leaving, respelled)
             elif change.path in dirty:
                 _merge_held(git, change, stage, held)
         with ExitStack() as stack:
+            if sys.platform != "win32":
+                _keep_modes(stage, files, stamps)
             _swap(root, stage, arriving, leaving, stamps, stack)
             git.set_entries({change.path: change.new for change in changes})
             git("update-ref", "-m", "sync", "HEAD", new, old)
     finally:
         fs.remove(stage)
     return changes
+
+
+def _prepare(git: Git, commit: str, files: list[Change], arriving: list[str], stage: Path) -> None:
+    """Git keeps a path such as `../x` or `.git/x` out of an index, and then fails to check it out."""
+    if any(change.path.rpartition("/")[2] == ".gitattributes" for change in files):
+        # Git prefers a work tree's attributes to the index's, and these files need the filters that arrive with them.
+        fs.make_folders(stage)
+        env = git.scratch_index({}, on_top_of=commit) | {"GIT_DIR": git.folder, "GIT_WORK_TREE": str(stage)}
+    else:
+        env = git.scratch_index({change.path: change.new for change in files})
+    git("checkout-index", f"--prefix={stage.as_posix()}/", "-z", "--stdin", stdin=nul_joined(arriving), env=env)
+    fs.sync_all(stage / path for path in arriving if not (stage / path).is_symlink())
 
 
 def _stamp(path: Path) -> Stamp | None:
@@ -105,9 +115,8 @@ def _folded(path: str) -> str:
     return unicodedata.normalize("NFC", path).casefold()
 
 
-def _check_free(git: Git, path: str, stage: Path, leaving: set[str]) -> None:
+def _check_free(root: Path, path: str, stage: Path, leaving: set[str], respelled: set[str]) -> None:
     """A new name must not cost an ignored or untracked file, nor lead through a link."""
-    root = Path(git.root)
     for parent in reversed(list(parents(path))):
         if _stamp(root / parent):
             if parent in leaving:
@@ -118,7 +127,7 @@ def _check_free(git: Git, path: str, stage: Path, leaving: set[str]) -> None:
         occupants = [inner.relative_to(root).as_posix() for inner in target.rglob("*") if _stamp(inner)]
     elif target.is_file() and (stage / path).is_file() and fs.digest(target) == fs.digest(stage / path):
         return
-    elif git.config.get("core.ignorecase") == "true" and _folded(path) in map(_folded, leaving):
+    elif _folded(path) in respelled:
         return  # The same file, in its old spelling.
     else:
         occupants = [path]
@@ -130,11 +139,24 @@ def _merge_held(git: Git, change: Change, stage: Path, held: Collection[str]) ->
     """A held-back edit is never committed, so it is carried over into the incoming version."""
     if change.path in held and all(entry and entry.mode in FILE_MODES for entry in (change.old, change.new)):
         ours, staged = Path(git.path(change.path)).read_bytes(), stage / change.path
-        (base,) = git.blobs([change.old.id])
+        if ours == staged.read_bytes():  # A killed run had already brought it in.
+            return
+        base = git.raw("cat-file", "--filters", f"--path={change.path}", change.old.id)
         if (merged := merge_text(git, change.path, ours, base, staged.read_bytes())) is not None:
             fs.write_atomic(staged, merged)
             return
     raise InTheWay(change.path)
+
+
+def _keep_modes(stage: Path, files: list[Change], stamps: dict[str, Stamp | None]) -> None:
+    """Git knows only whether a file is executable. A private one must stay private."""
+    for path, old, new, _ in files:
+        if (stamp := stamps[path]) and stat.S_ISREG(stamp[3]) and new and new.mode in FILE_MODES:
+            mode = stat.S_IMODE(stamp[3])
+            if not old or old.mode != new.mode:
+                mode = mode | (mode & 0o444) >> 2 if new.mode == "100755" else mode & ~0o111
+            with suppress(OSError):  # Shared storage has no modes.
+                (stage / path).chmod(mode)
 
 
 def _swap(
@@ -156,6 +178,8 @@ def _swap(
         target, stamp = root / path, _stamp(root / path)
         if stamp and stamp != stamps[path]:
             raise InTheWay(path)
+        if sys.platform == "win32" and stamp and not stamp[3] & stat.S_IWRITE:
+            target.chmod(stat.S_IWRITE)  # There, a read-only file can be neither replaced nor removed.
         if path in leaving:
             if stamp:
                 target.unlink()
@@ -172,10 +196,6 @@ def _swap(
 def _put(root: Path, stage: Path, path: str, replaced: Stamp | None) -> None:
     staged, target = stage / path, root / path
     if replaced:
-        mode = staged.lstat().st_mode
-        if stat.S_ISREG(mode) and stat.S_ISREG(replaced[3]) and not (mode ^ replaced[3]) & stat.S_IXUSR:
-            with suppress(OSError):  # Shared storage has no modes.
-                staged.chmod(stat.S_IMODE(replaced[3]))
         os.replace(staged, target)
         return
     if link := next((parent for parent in parents(path) if (root / parent).is_symlink()), None):

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from dshd.errors import DshdError
 from dshd.sync.git import Change, Git, inside, printable
+from dshd.sync.text import merge_text
 from dshd.system import fs
 
 Keep = Literal["local", "other", "both"]
@@ -65,6 +66,13 @@ def note_arrival(git: Git, changes: Iterable[Change], restored: dict[str, str]) 
                 fresh[path] = MARKERS
     if fresh:
         _save(git, {path: note for path, note in _notes(git).items() if Path(git.path(path)).exists()} | fresh)
+
+
+def note_from_peer(git: Git, restored: dict[str, str]) -> None:
+    """Nobody looks at the peer's own notes. Settling one may delete the file, so only our own names are taken."""
+    if restored:
+        tracked = set(git.names("ls-files", "-z"))
+        _save(git, _notes(git) | {path: note for path, note in restored.items() if path in tracked})
 
 
 def _content(file: Path) -> bytes | None:
@@ -125,5 +133,18 @@ def settle(git: Git, conflict: Conflict, keep: Keep) -> None:
     elif conflict.reason == "file-and-folder":
         raise DshdError("sync-folder-in-the-way", path=conflict.path)
     else:
+        if file.is_file() and not (file.is_symlink() or copy.is_symlink()):
+            fs.write_atomic(copy, _brought_up_to_date(git, conflict))
         copy.replace(file)
     _save(git, {path: note for path, note in _notes(git).items() if path != (conflict.copy or conflict.path)})
+
+
+def _brought_up_to_date(git: Git, conflict: Conflict) -> bytes:
+    """The copy, with what has been written to the file since they parted. That was never part of the conflict."""
+    parted = git("--literal-pathspecs", "rev-list", "-1", "HEAD", "--", conflict.copy)
+    names = (f"HEAD:{conflict.copy}", f"{parted}:{conflict.path}", f"HEAD:{conflict.path}")
+    chosen, then, now = (git.attempt("cat-file", "blob", name).stdout for name in names)
+    merged = merge_text(git, conflict.path, chosen, then, now) if then and then != now else None
+    blob = git("hash-object", "-w", "--stdin", stdin=merged) if merged else names[0]
+    # An attribute that names the file, such as an encrypting filter, has not applied to the copy.
+    return git.raw("cat-file", "--filters", f"--path={conflict.path}", git("rev-parse", blob))

@@ -20,8 +20,8 @@ from dshd.ssh.channel import Connection
 from dshd.ssh.host import Host, split_git_url
 from dshd.ssh.pool import Pool
 
-# `Replica` imports the first three late, for the peer command's sake. The daemon must have all its code from the start.
-from dshd.sync import checkout, guard, local, merge, records  # noqa: F401
+# `Replica` imports checkout, guard and merge late, for the peer command's sake. The daemon needs them from the start.
+from dshd.sync import checkout, conflicts, guard, local, merge, records  # noqa: F401
 from dshd.sync.allow import Permit
 from dshd.sync.git import printable
 from dshd.sync.relay import RelayedRemote
@@ -43,6 +43,7 @@ class Cycle:
         self._bare: str | None = None  # The shared repository's path, if it is in the peer's account.
         self._connection: Connection | None = None
         self._visit: Visit | None = None
+        self._restored_there: dict[str, str] = {}
 
     async def run(self, trigger: Trigger, engine_started: float) -> SyncFinished:
         try:
@@ -94,6 +95,8 @@ class Cycle:
             await self._visit_peer()
             if not (self._visit and self._visit.offer):
                 break  # Asking plain git whether the peer has pushed again would cost another login.
+        if exchange.ok and peer.ok and self._visit and self._visit.is_behind:
+            self._fail(PEER, DshdError("sync-peer-busy", host=self._settings.peer_host))
 
     @contextmanager
     def _phase(self, index: int) -> Iterator[None]:
@@ -139,6 +142,7 @@ class Cycle:
                     raise
                 found = await self._visit_once(host)  # A kept login may have died unnoticed.
             self._visit, self._peer_allowed = found, set()
+            self._restored_there |= found.restored
             phase.exit_code, phase.timed_out, phase.detail = found.status, False, found.detail
             if failure := found.failure(settings):
                 raise failure
@@ -154,7 +158,7 @@ class Cycle:
         if found.offer:
             self._links.callback(found.offer.channel.close)
         if found.has_shell:
-            prepare(connection, self._settings, self._bare)
+            prepare(connection, self._settings, self._bare, found)
         return found
 
     async def _bare_in(self, host: Host) -> str | None:
@@ -165,7 +169,8 @@ class Cycle:
         replica, offer, unreached = self._replica, self._visit and self._visit.offer, self._phases[PEER].failure
         if self._bare and unreached and unreached.code in ("ssh-unreachable", "ssh-timeout", "ssh-host-key-changed"):
             raise unreached.error()  # Git would meet the same, and take as long.
-        if not (offer and self._remote and self._connection and self._bare):
+        # Asked again, since the commit may have been the first to use Git LFS.
+        if not (offer and self._remote and self._remote.is_plain and self._connection and self._bare):
             return await local.in_thread(
                 self._git, lambda: replica.exchange(Remote(replica.git, self._settings.remote))
             )
@@ -187,14 +192,16 @@ class Cycle:
         run.held_back = [held for held in before.held_back if held.side == "local"]
         if commit.ok:
             run.held_back = [Held(printable(path), reason) for path, reason in sorted(self._replica.held.items())]
-            with suppress(DshdError):
+            with suppress(DshdError, OSError):
+                conflicts.note_from_peer(self._git, self._restored_there)
                 run.conflicts = local.open_conflicts(self._git)
         if self._visit:
             run.held_back += self._visit.held
             run.peer_is_ours = self._visit.is_ours or (False if self._visit.status != 127 else None)
+            run.peer_has_shell = self._visit.has_shell
         elif not peer.skipped:
             run.held_back += [held for held in before.held_back if held.side == "peer"]
-            run.peer_is_ours = before.peer_is_ours
+            run.peer_is_ours, run.peer_has_shell = before.peer_is_ours, before.peer_has_shell
         new = sorted({path for path, *_ in _listed(run) - _listed(before)})
         try:
             records.save(self._settings, run, new)

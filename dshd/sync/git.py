@@ -34,7 +34,9 @@ _QUIET = {
 }
 # A file is replaced only once its old text is in a commit, so commits must survive a power cut. Git 2.36 and later.
 _DURABLE = {"core.fsync": "added", "core.fsyncMethod": "batch"}
-_SCRATCH = {"core.fsync": "committed", "core.splitIndex": "false", "core.fsmonitor": "", "core.ignoreStat": "false"}
+_SCRATCH = {"core.fsync": "committed"} | dict.fromkeys(
+    ("core.splitIndex", "core.fsmonitor", "core.ignoreStat"), "false"
+)
 
 
 class Git:
@@ -100,8 +102,13 @@ class Git:
         return os.path.join(self.folder, "dshd", name)
 
     @cached_property
+    def settings(self) -> list[tuple[str, str]]:
+        """Git's configuration. A key may have several values."""
+        return [field.partition("\n")[::2] for field in self.names("config", "-z", "--list")]
+
+    @cached_property
     def config(self) -> dict[str, str]:
-        return dict(field.partition("\n")[::2] for field in self.names("config", "-z", "--list"))
+        return dict(self.settings)
 
     @property
     def identity(self) -> dict[str, str]:

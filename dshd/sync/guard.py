@@ -9,7 +9,7 @@ from contextlib import suppress
 from dshd.sync.git import FILE_MODES, Change, Entry, Git, nul_joined
 from dshd.sync.worktree import DELETIONS_HELD, Snapshot
 
-MASS_DELETION_FILES = 10
+_MOST_FILES, _MANY_FILES = 5, 100
 _SCAN_BYTES = 32 << 20
 _ENV_FILE = r"(?i)(^|/)\.env(\.(?!example$|sample$|template$)[^/]+)?$"
 
@@ -83,7 +83,9 @@ def _keys(content: bytes) -> set[str]:
 
 
 def _is_mass_deletion(git: Git, gone: list[str], generated: str) -> bool:
-    """Every file, or more than half of them and at least MASS_DELETION_FILES."""
+    """Every file that `rm -r *` would take; more than half, from _MOST_FILES up; or _MANY_FILES."""
     tracked = set(git.names("ls-tree", "-r", "-z", "--name-only", "HEAD")) - {generated}
     count = len(tracked.intersection(gone))
-    return count == len(tracked) > 0 or (count >= MASS_DELETION_FILES and count * 2 > len(tracked))
+    visible = {path for path in tracked if not path.startswith(".")} or tracked
+    most = count >= _MOST_FILES and count * 2 > len(tracked)
+    return count > 0 and (visible.issubset(gone) or most or count >= _MANY_FILES)

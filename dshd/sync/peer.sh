@@ -33,6 +33,54 @@ if [ "$1" = --screen ]; then
     exit
 fi
 
+# Called again by xargs, with files that are about to change. Git would unlink each and then write it, losing a line
+# appended in between. So each is swapped by one rename, and the replaced one stays under $stage/old for `rescue`.
+if [ "$1" = --swap ]; then
+    stage=$2 tip=$3
+    shift 3
+    for file; do # Whatever is passed over here, git replaces or refuses to.
+        [ -f "./$file" ] && [ ! -L "./$file" ] && [ ! -L "$stage/new/$file" ] && [ ! -d "$stage/new/$file" ] || continue
+        cmp -s "./$file" "$stage/base/$file" || exit 0
+    done
+    for file; do
+        shift
+        old=$stage/old/$file new=$stage/new/$file
+        [ -f "./$file" ] && [ ! -L "./$file" ] && [ ! -L "$new" ] && [ ! -d "$new" ] || continue
+        [ -d "${old%/*}" ] || mkdir -p "${old%/*}"
+        if [ -f "$new" ]; then
+            [ -z "$(find "./$file" ! -perm -044)" ] || chmod go= "$new" # A private file stays private.
+            ln "./$file" "$old" 2>/dev/null || continue
+            mv -f "$new" "./$file"
+        else
+            mv "./$file" "$old"
+            case $file in */*) rmdir -p "./${file%/*}" 2>/dev/null || : ;; esac
+        fi
+        set -- "$@" "$file"
+    done
+    [ $# = 0 ] || git reset -q "$tip" -- "$@"
+    exit
+fi
+
+# Called again by find, with replaced files: keep what a writer, who had one open during the swap, has put into it.
+if [ "$1" = --rescue ]; then
+    stage=$2
+    shift 2
+    for old; do
+        file=${old#"$stage/old/"}
+        base=$stage/base/$file
+        if [ "$old" -ef "./$file" ] || cmp -s "$old" "$base"; then continue; fi
+        size=$(($(wc -c <"$base")))
+        mkdir -p "$(dirname "./$file")"
+        if [ "$size" = 0 ] || head -c "$size" "$old" | cmp -s - "$base"; then
+            tail -c "+$((size + 1))" "$old" >>"./$file"
+        else
+            cp "$old" "./$file.conflict-$(git hash-object --no-filters "$old" | cut -c1-7)"
+        fi
+        rm -f "$old"
+    done
+    exit
+fi
+
 say dshd
 case $0 in /*) self=$0 ;; *) self=$PWD/$0 ;; esac
 cd "$1"
@@ -53,6 +101,29 @@ until (set -C && echo $$ >"$lock") 2>/dev/null; do
 done
 trap 'rm -f "$lock"' EXIT
 
+stage=$(cd "$dir" && pwd)/dshd-sh-stage
+rescue() {
+    [ -d "$stage" ] || return 0
+    [ ! -d "$stage/old" ] || find "$stage/old" -type f -exec sh "$self" --rescue "$stage" {} +
+    rm -rf "$stage"
+}
+extract() (
+    export GIT_INDEX_FILE="$stage/index"
+    git read-tree "$1"
+    git checkout-index --prefix="$stage/$2/" -z --stdin
+)
+swap() {
+    mkdir "$stage"
+    git diff-tree -r -z --name-only --diff-filter=MD HEAD "$tip" >"$stage/changing"
+    [ -s "$stage/changing" ] || return 0
+    # Only git knows how to write files whose attributes arrive with them.
+    ! grep -qF .gitattributes "$stage/changing" || return 0
+    extract HEAD base <"$stage/changing"
+    git diff-tree -r -z --name-only --diff-filter=M HEAD "$tip" | extract "$tip" new
+    xargs -0 sh "$self" --swap "$stage" "$tip" <"$stage/changing"
+}
+rescue # After a killed run.
+
 for open in rebase-merge rebase-apply MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD; do
     [ ! -e "$dir/$open" ] || fail "A git operation is open in $1 ($open). Finish it there."
 done
@@ -65,19 +136,28 @@ if shared=$(git merge-base HEAD "$seen" 2>/dev/null) && ! git merge-base --is-an
 fi
 # Git refuses if that would replace uncommitted text. The commit below then goes to the caller, who merges it.
 refusal=
-if git rev-parse -q --verify "$tip" >/dev/null; then
-    refusal=$(git merge -q --ff-only --no-autostash --no-overwrite-ignore "$tip" 2>&1) && refusal=
+before=$(git rev-parse -q --verify HEAD) || :
+if shared=$(git rev-parse -q --verify "$tip"); then
+    if [ "$shared" != "$before" ]; then
+        ! git merge-base --is-ancestor HEAD "$tip" 2>/dev/null || swap
+        refusal=$(git merge -q --ff-only --no-autostash --no-overwrite-ignore "$tip" 2>&1) && refusal=
+        rescue
+    fi
     git update-ref "$seen" "$tip"
 fi
 
 deletions=$dir/dshd-deletions-held holding=
+[ ! -e "$deletions" ] || tr '\0' '\n' <"$deletions" | while IFS= read -r file; do
+    [ ! -f "./$file" ] || git diff --quiet "$before" HEAD -- "$file" || say "restored deleted-here $file"
+done
 if [ -n "$(git status --porcelain -uall)" ]; then
     git ls-files -z -d | git update-index --force-remove -z --stdin
     git ls-files -z -m -o --exclude-standard | xargs -0 sh "$self" --screen | git update-index --add --remove --replace -z --stdin
     deleted() { git -c core.quotePath=false diff --cached -M --diff-filter=D --name-only "$@"; }
     if gone=$(($(deleted | wc -l))) && [ "$gone" -gt 0 ] && ! allowed /mass-deletion; then
         all=$(($(git ls-tree -r HEAD | wc -l)))
-        if [ -e "$deletions" ] || [ "$gone" -eq "$all" ] || { [ "$gone" -ge 10 ] && [ $((gone * 2)) -gt "$all" ]; }; then
+        if [ -e "$deletions" ] || [ "$gone" -eq "$all" ] || [ "$gone" -ge 100 ] || { [ "$gone" -ge 5 ] && [ $((gone * 2)) -gt "$all" ]; } ||
+            { deleted | grep -qv '^"\{0,1\}\.' && ! git ls-files | grep -qv '^"\{0,1\}\.'; }; then # Only dot files are left.
             deleted | sed 's/^/dsh-mem-sync: held mass-deletion /'
             deleted -z >"$deletions" && holding=1
             git reset -q --pathspec-from-file="$deletions" --pathspec-file-nul
@@ -94,6 +174,7 @@ fi
 
 if git rev-parse -q --verify HEAD >/dev/null && ! git merge-base --is-ancestor HEAD "$tip" 2>/dev/null; then
     git push -q "$remote" "+HEAD:refs/heads/dshd-peer/$branch/$(uname -n | tr -cd A-Za-z0-9-)-peer"
+    [ -z "$refusal" ] || say behind
 elif [ -n "$refusal" ]; then
     fail "$refusal"
 fi

@@ -97,16 +97,20 @@ class RelayedRemote(Remote):
             channel, self._pusher = self._pusher, None
         else:
             channel = self._start(command)
-        token = secrets.token_hex(16)  # Any local user can connect to the port.
+        # Any local user can connect to the port. Git shows the address to a pre-push hook, and so in the list of
+        # processes, but has connected by then: the token is good for one connection.
+        token = secrets.token_hex(16)
         failure = None
         try:
             async with (
                 await anyio.create_tcp_listener(local_host="127.0.0.1") as listener,
                 anyio.create_task_group() as tasks,
             ):
-                tasks.start_soon(listener.serve, partial(_serve, channel, received, token))
+                tasks.start_soon(listener.serve, partial(_serve, channel, received, [token.encode()]))
+                address = f"git://127.0.0.1:{listener.extra(SocketAttribute.local_port)}/{token}"
                 config = {
-                    f"url.git://127.0.0.1:{listener.extra(SocketAttribute.local_port)}/{token}.insteadOf": self.url,
+                    # A pre-push hook inherits this, and its own fetches must still go to the remote.
+                    f"url.{address}.{'pushInsteadOf' if command == 'push' else 'insteadOf'}": self.url,
                     "protocol.git.allow": "always",
                     "protocol.version": "0",
                     "sendpack.sideband": str(sys.platform != "win32"),  # With it, Git for Windows hangs on git://.
@@ -120,13 +124,15 @@ class RelayedRemote(Remote):
                 with anyio.move_on_after(1):  # The far end knows more than git, which only saw it hang up.
                     if await channel.wait() and channel.stderr:
                         failure.facts["detail"] = brief(channel.stderr)
+            if isinstance(failure, DshdError) and "detail" in failure.facts:
+                failure.facts["detail"] = str(failure.facts["detail"]).replace(address, self.url)
             if failure:
                 raise failure
         finally:
             channel.close()
 
 
-async def _serve(channel: Channel[Any], received: bytes, token: str, git: SocketStream) -> None:
+async def _serve(channel: Channel[Any], received: bytes, tokens: list[bytes], git: SocketStream) -> None:
     async def download() -> None:
         with suppress(DshdError, *_SOCKET_ERRORS):
             await git.send(received)
@@ -139,8 +145,9 @@ async def _serve(channel: Channel[Any], received: bytes, token: str, git: Socket
             greeting = b""
             while not greeting.endswith(b"\0") and len(greeting) < 1024:
                 greeting += await git.receive()
-            if not secrets.compare_digest(greeting.partition(b" /")[2].partition(b"\0")[0], token.encode()):
+            if not (tokens and secrets.compare_digest(greeting.partition(b" /")[2].partition(b"\0")[0], tokens[0])):
                 return
+            tokens.clear()
             async with anyio.create_task_group() as both:
                 both.start_soon(download)
                 with suppress(DshdError, *_SOCKET_ERRORS):

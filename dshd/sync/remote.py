@@ -7,6 +7,7 @@ from dshd.errors import DshdError
 from dshd.ssh.diagnose import OPENSSH_OPTIONS, diagnose
 from dshd.sync.git import Git, brief
 
+_HEADS = "--format=%(refname:strip=2) %(objectname)"
 _OVERTAKEN = (b"[rejected]", b"cannot lock ref", b"failed to update ref", b"incorrect old value")
 
 
@@ -19,16 +20,18 @@ class Remote:
         if not (name := remote_name(git, preferred)):
             raise DshdError("sync-no-remote", repo=git.root, remote=preferred)
         self.git, self.name = git, name
-        self.url = git.config[f"remote.{name}.url"]
+        self.url = next(value for key, value in git.settings if key == f"remote.{name}.url")
         self.prefix = f"refs/remotes/{name}/"
 
     @property
     def is_plain(self) -> bool:
         """Whether its address means what it says, for fetches and pushes alike."""
-        config = self.git.config
-        rewritten = any(key.endswith("insteadof") and self.url.startswith(value) for key, value in config.items())
-        special = (f"remote.{self.name}.{key}" in config for key in ("pushurl", "uploadpack", "receivepack"))
-        return not rewritten and not any(special)
+        settings = self.git.settings
+        rewritten = any(key.endswith("insteadof") and self.url.startswith(value) for key, value in settings)
+        routes = [f"remote.{self.name}.{key}" for key in ("url", "pushurl", "uploadpack", "receivepack")]
+        # Git LFS finds its own server by the address that git uses.
+        uses_lfs = os.path.isdir(os.path.join(self.git.folder, "lfs", "objects"))
+        return not rewritten and sum(key in routes for key, _ in settings) == 1 and not uses_lfs
 
     def tracked(self) -> dict[str, str]:
         """The remote's branches when we last looked."""
@@ -38,6 +41,11 @@ class Remote:
 
     def fetch(self, tracked: dict[str, str]) -> dict[str, str]:
         """The remote's branches now, with their commits."""
+        if os.path.isabs(self.url) and self.is_plain:  # On the same disk, one short process tells if there is news.
+            listing = self.git.attempt(f"--git-dir={self.url}", "for-each-ref", _HEADS, "refs/heads/")
+            heads = dict(line.split(" ") for line in os.fsdecode(listing.stdout).split("\n") if line)
+            if not listing.returncode and heads == tracked:
+                return tracked
         options = ["-q", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"]
         if tracked:  # Naming a few commits that it surely has settles the negotiation in one round trip.
             options.append(f"--negotiation-tip={self.prefix}*")
@@ -49,7 +57,7 @@ class Remote:
 
     def transfer(self, *args: str, config: Mapping[str, str] = {}) -> None:
         """`config` redirects git to a relay of ours, which a proxy for git:// must not come between."""
-        env = {"GIT_PROXY_COMMAND": ""} if config else self._batch_ssh()
+        env = self._batch_ssh() | ({"GIT_PROXY_COMMAND": ""} if config else {})
         done = self.git.attempt(*args, env=env, config={"fetch.negotiationAlgorithm": "skipping", **config})
         if done.returncode:
             detail = brief(done.stderr)

@@ -41,6 +41,7 @@ class Replica:
         self._label, self.allowed, self._max_bytes, self._generated = label, allowed, max_bytes, generated
         self.head = ""
         self.held: dict[str, str] = {}  # The reason, by path.
+        self.restored: dict[str, str] = {}  # Files whose deletion gave way to an edit.
         self.committed = self.retried = False
         self.step = "pull"
 
@@ -126,6 +127,9 @@ class Replica:
     def _take_in(self, theirs: str, from_inbox: bool) -> None:
         if theirs == self.head:
             return
+        expected = f"{self.head}\nrefs/heads/{self.branch}"
+        if self.head and self.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD") != expected:
+            self.commit()  # Someone has used git here while we waited for the network.
         for attempts_left in reversed(range(_ATTEMPTS)):
             bases = self.git.bases(self.head, theirs) if self.head else []
             if bases == [theirs]:
@@ -155,6 +159,7 @@ class Replica:
                         del self.held[change.path]
                         restored |= {change.path: DELETED_HERE} if change.new else {}
                 note_arrival(self.git, changes, restored)
+                self.restored |= restored
                 self.git.attempt("gc", "--auto", "--quiet")  # A machine that only receives never commits.
                 return
 

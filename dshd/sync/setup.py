@@ -19,7 +19,7 @@ from dshd.errors import DshdError
 from dshd.plan import Message
 from dshd.ssh.host import Host, split_git_url
 from dshd.ssh.pool import Pool
-from dshd.sync import local
+from dshd.sync import local, records
 from dshd.sync.git import brief
 from dshd.sync.plugin import plugin_settings
 from dshd.sync.remote import remote_name
@@ -99,6 +99,7 @@ class Setup:
         settings = self.settings
         git = local.open_git(settings)
         if not os.path.lexists(git.path(".git")):
+            git.attempt("--version")  # Without git, nothing is begun on the peer either.
             return settings.remote, ""
         branch = git("branch", "--show-current")
         if branch not in ("", settings.branch) and not git.refs(f"refs/heads/{settings.branch}"):
@@ -116,7 +117,7 @@ class Setup:
     async def _meet(self, host: Host) -> bool:
         """False if this is a preview and the host is new, since we log in only to a trusted one."""
         try:
-            await self.pool.run(host, "true", self.settings.peer_timeout_ms / 1000)
+            await self.pool.reach(host, self.settings.peer_timeout_ms / 1000)
             return True
         except DshdError as error:
             if error.code != "ssh-unknown-host" or not error.facts.get("fingerprint"):
@@ -185,9 +186,12 @@ async def check(settings: SyncSettings, pool: Pool) -> list[Message]:
         return [Message.of(DshdError("sync-no-peer"))]
     program = settings.peer_command.split()[0]
     is_simple = shlex.quote(program.removeprefix("~")) == program.removeprefix("~") and "=" not in program
+    host, timeout = Host.named(None, settings), settings.peer_timeout_ms / 1000
+    last = await anyio.to_thread.run_sync(records.last_run, settings)
     try:
-        line = f"command -v {program}" if is_simple else "true"
-        if (await pool.run(Host.named(None, settings), line, settings.peer_timeout_ms / 1000)).status:
+        if not is_simple or (last and last.peer_has_shell is False):
+            await pool.reach(host, timeout)
+        elif (await pool.run(host, f"command -v {program}", timeout)).status:
             raise DshdError("sync-no-peer-command", host=settings.peer_host, command=settings.peer_command, detail="")
     except DshdError as error:
         return [Message.of(error)]

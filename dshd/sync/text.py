@@ -8,6 +8,7 @@ from dshd.sync.git import Git
 
 # Two insertions at one place can simply follow each other in these. In JSON or code they could not.
 _PROSE = {"", ".md", ".markdown", ".mdx", ".txt", ".text", ".log", ".org", ".rst", ".adoc", ".jsonl", ".ndjson"}
+_FRONT_MATTER = re.compile(rb"(?:\xef\xbb\xbf)?---\r?\n[^\s:]+:.*?^---\r?\n", re.MULTILINE | re.DOTALL)
 _MARKER_SIZE = 61  # Longer than any marker that a note about git would quote.
 _HUNK = re.compile(
     rb"^<{%(n)d} ours\r?\n(.*?)^\|{%(n)d} base\r?\n(.*?)^={%(n)d}\r?\n(.*?)^>{%(n)d} theirs\r?\n"
@@ -21,8 +22,11 @@ def merge_text(git: Git, path: str, ours: bytes, base: bytes, theirs: bytes) -> 
     versions = [ours, base, theirs]
     if any(b"\0" in version for version in versions):
         return None
-    if not base and ours.startswith(b"---") and theirs.startswith(b"---"):
-        return None  # Two new notes with front matter do not make one note.
+    _, _, driver, _, _, converter = git.names("check-attr", "-z", "merge", "filter", "--", path)
+    if driver not in ("unspecified", "set", "text", "union"):
+        return None  # Marked as binary, or as something that only looks like text, such as an LFS pointer.
+    is_script = ours.startswith(b"#!") or theirs.startswith(b"#!")
+    prose = os.path.splitext(path)[1].lower() in _PROSE and converter in ("unspecified", "unset") and not is_script
 
     # An editor that changes every line ending, or leaves out the last one, has not changed those lines.
     crlf = [b"\r\n" in version for version in versions]
@@ -32,10 +36,12 @@ def merge_text(git: Git, path: str, ours: bytes, base: bytes, theirs: bytes) -> 
     unended = [bool(version) and not version.endswith(b"\n") for version in versions]
     versions = [version + b"\n" * missing for version, missing in zip(versions, unended, strict=True)]
 
-    merged = _merge_lines(git, versions, prose=os.path.splitext(path)[1].lower() in _PROSE)
+    merged = _merge_note(git, versions) if prose else _merge_lines(git, versions, prose=False)
     if merged is None:
         return None
-    if _three_way(*unended):
+    # The last line stays open only if its own side left it so. Otherwise the next entry would run into it.
+    open_lines = {_last_line(version) for version, is_open in zip(versions, unended, strict=True) if is_open}
+    if _three_way(*unended) and _last_line(merged) in open_lines:
         merged = merged.removesuffix(b"\n")
     return merged.replace(b"\n", b"\r\n") if uniform and _three_way(*crlf) else merged
 
@@ -44,7 +50,22 @@ def _three_way(ours: bool, base: bool, theirs: bool) -> bool:
     return theirs if ours == base else ours
 
 
+def _last_line(text: bytes) -> bytes:
+    return text[:-1].rpartition(b"\n")[2]
+
+
+def _merge_note(git: Git, versions: list[bytes]) -> bytes | None:
+    """Front matter stays on top, and is data: two values for one key do not follow each other."""
+    fronts = [found[0] if (found := _FRONT_MATTER.match(version)) else b"" for version in versions]
+    bodies = [version[len(front) :] for version, front in zip(versions, fronts, strict=True)]
+    front, body = _merge_lines(git, fronts, prose=False), _merge_lines(git, bodies, prose=True)
+    return None if front is None or body is None else front + body
+
+
 def _merge_lines(git: Git, versions: list[bytes], prose: bool) -> bytes | None:
+    ours, base, theirs = versions
+    if base in (ours, theirs):
+        return theirs if ours == base else ours
     with tempfile.TemporaryDirectory(dir=git.own("")) as folder:
         paths = [os.path.join(folder, name) for name in ("ours", "base", "theirs")]
         for path, version in zip(paths, versions, strict=True):

@@ -3,8 +3,9 @@
 import re
 import shlex
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import anyio
 
@@ -12,13 +13,14 @@ from dshd.api.sync import Held
 from dshd.config.sync import SyncSettings
 from dshd.errors import DshdError
 from dshd.ssh.channel import Channel, Connection
+from dshd.sync.conflicts import DELETED_HERE, DELETED_THERE
 from dshd.sync.git import brief
 from dshd.sync.relay import Offer
 
 _OUTPUT_BYTES = 4 << 20
 _ENDED = re.compile(rb"\ndshd: the peer command ended with (\d+)\n")
-_OURS = re.compile(rb"^dsh-mem-sync: dshd$", re.MULTILINE)
-_HELD = re.compile(rb"^dsh-mem-sync: held ([a-z-]+) (.*)$", re.MULTILINE)
+# What our own peer commands tell their caller.
+_REPORT = re.compile(rb"^dsh-mem-sync: (dshd|behind|held|restored|waits)(?: ([a-z-]+) (.*))?$", re.MULTILINE)
 _NOT_RUNNABLE = (126, 127)
 
 
@@ -29,18 +31,40 @@ class Visit:
     offer: Offer | None
     has_shell: bool  # False for a key that may run one fixed command only.
 
+    def _reported(self, kind: bytes) -> dict[str, str]:
+        """The reason, by path."""
+        lines = (line for line in _REPORT.findall(self.output) if line[0] == kind)
+        return {path.decode(errors="replace"): reason.decode() for _, reason, path in lines}
+
     @property
     def is_ours(self) -> bool:
-        return bool(_OURS.search(self.output))
+        return bool(self._reported(b"dshd"))
+
+    @property
+    def is_behind(self) -> bool:
+        """It had to commit a file that was due to be replaced, and cannot go on until we have merged that."""
+        return bool(self._reported(b"behind"))
+
+    def can_start_early(self, command: str) -> bool:
+        """Whether `command` is nothing but `dsh-mem-sync`, which can wait for its cue. A wrapper would act at once."""
+        with suppress(ValueError):
+            words = shlex.split(command)
+            return shlex.join(words) == command and words[0] in self._reported(b"waits")
+        return False
 
     @property
     def held(self) -> list[Held]:
-        found = _HELD.findall(self.output)
-        return [Held(path.decode(errors="replace"), reason.decode(), "peer") for reason, path in found]
+        return [Held(path, reason, "peer") for path, reason in self._reported(b"held").items()]
+
+    @property
+    def restored(self) -> dict[str, str]:
+        """Deletions that gave way to an edit there, as this machine sees them."""
+        found = self._reported(b"restored")
+        return {path: DELETED_THERE if note == DELETED_HERE else DELETED_HERE for path, note in found.items()}
 
     @property
     def detail(self) -> str:
-        words = _HELD.sub(b"", _OURS.sub(b"", self.output))
+        words = _REPORT.sub(b"", self.output)
         return brief(words) if words.strip() else ""
 
     def failure(self, settings: SyncSettings) -> DshdError | None:
@@ -50,31 +74,38 @@ class Visit:
         return DshdError("sync-peer-failed", status=self.status, **facts) if self.status else None
 
 
-def command_line(settings: SyncSettings, bare: str | None, allowed: Collection[str] = (), gated: bool = False) -> str:
-    """`peerCommand` is a line for the account's own shell, whichever that is. A gated line waits for a newline."""
-    variables = f"DSH_SYNC_NAME={shlex.quote(settings.peer_env_name)}"
+def command_line(
+    settings: SyncSettings,
+    bare: str | None,
+    allowed: Collection[str] = (),
+    waiter: Literal["shell", "command", None] = None,
+) -> str:
+    """`peerCommand` is a line for the account's own shell, whichever that is. The `waiter` waits for a newline."""
+    variables = f"DSH_SYNC_NAME={shlex.quote(settings.peer_env_name)}" + " DSH_SYNC_WAIT=1" * (waiter == "command")
     if allowed:
         variables += " DSH_SYNC_ALLOW=" + shlex.quote("\n".join(sorted(allowed)))
     script = [
-        *["read -r go || exit"] * gated,
-        '"${SHELL:-sh}" -c "$0" </dev/null 2>&1',
+        *["read -r go || exit"] * (waiter == "shell"),
+        '"${SHELL:-sh}" -c "$0" 2>&1' + " </dev/null" * (waiter != "command"),
         "ended=$?; echo; echo dshd: the peer command ended with $ended",
         *['exec git-upload-pack "$1"'] * bool(bare),
     ]
     return shlex.join(["sh", "-c", "; ".join(script), f"{variables} {settings.peer_command}", bare or ""])
 
 
-def prepare(connection: Connection, settings: SyncSettings, bare: str | None) -> None:
-    """Open the next visit's channel now, so that it will take one round trip instead of two."""
-    line = command_line(settings, bare, gated=True)
+def prepare(connection: Connection, settings: SyncSettings, bare: str | None, last: Visit) -> None:
+    """Open the next visit's channel now, which spares that visit a round trip, and Python's start if it can."""
+    line = command_line(settings, bare)
     if connection.multiplexed and line not in connection.spares:
         connection.close_spares()
-        connection.spares[line] = connection.start(line)
+        early = last.can_start_early(settings.peer_command)
+        connection.spares[line] = connection.start(command_line(settings, bare, waiter="command" if early else "shell"))
 
 
 async def visit(connection: Connection, settings: SyncSettings, bare: str | None, allowed: Collection[str]) -> Visit:
-    spare = None if allowed else connection.spares.pop(command_line(settings, bare, gated=True), None)
-    channel = spare or connection.start(command_line(settings, bare, allowed))
+    line = command_line(settings, bare, allowed)
+    spare = connection.spares.pop(line, None)
+    channel = spare or connection.start(line)
     result = None
     try:
         with anyio.fail_after(settings.peer_timeout_ms / 1000):

@@ -69,6 +69,22 @@ def test_a_mass_deletion_waits_for_allow(new_pair, command, side):
     assert list(pair.converged()) == ["new.md"]
 
 
+@everywhere
+def test_an_emptied_folder_that_kept_its_dot_files_is_a_mass_deletion(new_pair, command, side):
+    pair = new_pair(command, {".gitignore": "*.tmp\n", "a.md": "a\n", "b.md": "b\n"})
+    for name in ("a.md", "b.md"):
+        (ends(pair, side)[0] / name).unlink()
+    assert held(pair.sync(), side) == {"a.md": "mass-deletion", "b.md": "mass-deletion"}
+
+
+@everywhere
+def test_a_hundred_files_are_a_mass_deletion_in_any_folder(new_pair, command, side):
+    pair = new_pair(command, {f"{number}.md": "" for number in range(201)})
+    for number in range(100):
+        (ends(pair, side)[0] / f"{number}.md").unlink()
+    assert len(held(pair.sync(), side)) == 100
+
+
 def test_moving_every_file_or_deleting_a_few_is_no_mass_deletion(new_pair):
     pair = new_pair(content={f"old/{number}.md": f"note {number}\n" for number in range(30)})
     (pair.local / "old").rename(pair.local / "new")

@@ -2,11 +2,13 @@
 
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from importlib.resources import files
 
 import pytest
 
@@ -75,13 +77,18 @@ def test_a_busy_file_loses_nothing_while_other_files_arrive(new_pair, command, s
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("per_second", [10, 200])
-def test_a_busy_file_loses_nothing_when_it_is_the_one_that_arrives(pair, per_second):
-    with writing(pair.local / "MEMORY.md", per_second) as lines:
+@pytest.mark.parametrize(("command", "per_second"), [("python", 10), ("python", 200), ("sh", 200)])
+def test_a_busy_file_loses_nothing_when_it_is_the_one_that_arrives(new_pair, command, per_second):
+    pair = new_pair(command)
+    busy, quiet = (pair.local, pair.work)[:: 1 if command == "python" else -1]
+    with writing(busy / "MEMORY.md", per_second) as lines:
         for number in range(2):
-            append(pair.work / "MEMORY.md", f"server {number}\n")
+            append(quiet / "MEMORY.md", f"server {number}\n")
             run = pair.sync(status=None)
-            assert run["ok"] or run["failure"]["code"] == "sync-file-busy"
+            if run["ok"]:
+                assert f"server {number}" in (busy / "MEMORY.md").read_text()
+            else:
+                assert run["failure"]["code"] in ("sync-file-busy", "sync-peer-busy")
     assert pair.sync()["conflicts"] == []
     assert sorted(pair.converged()["MEMORY.md"].decode().splitlines()[3:]) == sorted([*lines, "server 0", "server 1"])
 
@@ -114,14 +121,14 @@ steps = pytest.mark.parametrize("every", [5, pytest.param(1, marks=pytest.mark.f
 
 @steps
 def test_a_kill_at_any_step_is_mended_by_the_next_run(tmp_path, every):
-    for files in sweep(tmp_path, "os._exit(9)", every):
-        assert files == {"both.md": b"start\nhere\nthere\n", "theirs.md": b"a\nthere\n", "moved.md": b"b\n"}
+    for found in sweep(tmp_path, "os._exit(9)", every):
+        assert found == {"both.md": b"start\nhere\nthere\n", "theirs.md": b"a\nthere\n", "moved.md": b"b\n"}
 
 
 @steps
 def test_a_line_appended_at_any_step_survives(tmp_path, every):
-    for files in sweep(tmp_path, "with open('both.md', 'a') as file: file.write('late\\n')", every):
-        assert sorted(files["both.md"].split()) == [b"here", b"late", b"start", b"there"]
+    for found in sweep(tmp_path, "with open('both.md', 'a') as file: file.write('late\\n')", every):
+        assert sorted(found["both.md"].split()) == [b"here", b"late", b"start", b"there"]
 
 
 @pytest.mark.parametrize("mode", ["a", "w"])
@@ -133,6 +140,34 @@ def test_a_write_in_the_instant_before_the_swap_is_rescued(tmp_path, mode):
     git(there, "push", "-q", "origin", "main")
     subprocess.run([sys.executable, "-c", LATE_WRITE, mode], env=ENV, cwd=here, check=True)
     assert sorted(tree(here).values()) == {"a": [b"start\nthere\nlate\n"], "w": [b"late\n", b"start\nthere\n"]}[mode]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("mode", [">>", ">"])
+def test_the_sh_peer_rescues_such_a_write_too(tmp_path, mode, killed):
+    here, there = tmp_path / "here", tmp_path / "there"
+    share(tmp_path / "bare", {there: "origin", here: "origin"}, {"a.md": "start\n"})
+    append(there / "a.md", "there\n")
+    commit(there)
+    git(there, "push", "-q", "origin", "main")
+    late = f'echo late {mode}a.md; {shutil.which("mv")} "$@"' + "; kill -9 0" * killed
+    write(tmp_path / "bin/mv", f"#!/bin/sh\n{late}\n", 0o755)
+    command = ["sh", files("dshd.sync") / "peer.sh", here, "origin", "main"]
+    subprocess.run(command, env=ENV | {"PATH": f"{tmp_path}/bin:{programs.PATH}"}, start_new_session=True)
+    subprocess.run(command, env=ENV, check=True)
+    assert sorted(tree(here).values()) == {">>": [b"start\nthere\nlate\n"], ">": [b"late\n", b"start\nthere\n"]}[mode]
+
+
+def test_the_sh_peer_keeps_an_edit_that_was_staged_by_hand(tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    share(tmp_path / "bare", {there: "origin", here: "origin"}, {"a.md": "start\n"})
+    append(there / "a.md", "there\n")
+    commit(there)
+    git(there, "push", "-q", "origin", "main")
+    append(here / "a.md", "staged\n")
+    git(here, "add", "a.md")
+    subprocess.run(["sh", files("dshd.sync") / "peer.sh", here, "origin", "main"], env=ENV, check=True)
+    assert tree(here) == {"a.md": b"start\nstaged\n"}
 
 
 @pytest.mark.real

@@ -4,8 +4,10 @@ import random
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
+import psutil
 import pytest
 
+from tests.support.home import wait_for
 from tests.support.peer import ALIAS, LOOPBACK, USER, append, git, keygen, write
 
 pytestmark = pytest.mark.real
@@ -102,6 +104,55 @@ def test_a_peer_key_that_may_run_only_the_command(own_pair):
         change_both(pair)
         pair.sync()
         pair.converged()
+    append(pair.work / "MEMORY.md", "server\n")
+    pair.home.run("doctor", status=None)
+    pair.home.run("sync", "setup")
+    assert git(pair.work, "status", "--porcelain"), "neither a check nor a preview runs the command"
+
+
+def test_the_relay_serves_git_alone(pair, tmp_path):
+    """A hook gets the relay's address, which anyone can then read in the list of processes."""
+    hook = f'git ls-remote "$2" >{tmp_path}/relay; git ls-remote "$1" >{tmp_path}/remote'
+    write(pair.local / ".git/hooks/pre-push", f"#!/bin/sh\n{hook}\n", 0o755)
+    change_both(pair)
+    pair.sync()
+    pair.converged()
+    assert (tmp_path / "relay").read_text() == ""
+    assert "refs/heads/main" in (tmp_path / "remote").read_text()
+
+
+def test_git_lfs_gets_the_remotes_real_address(pair, tmp_path):
+    write(pair.local / ".git/hooks/pre-commit", "#!/bin/sh\nsleep 0.3; mkdir -p .git/lfs/objects\n", 0o755)
+    write(pair.local / ".git/hooks/pre-push", f'#!/bin/sh\necho "$2" >{tmp_path}/address\n', 0o755)
+    change_both(pair)
+    pair.sync()
+    assert (tmp_path / "address").read_text().strip() == git(pair.local, "config", "remote.cloud.url")
+
+
+def test_a_remote_with_two_addresses_is_fetched_from_the_first_and_pushed_to_both(pair, tmp_path):
+    git(tmp_path, "init", "-q", "--bare", "mirror")
+    git(pair.local, "remote", "set-url", "--add", "cloud", tmp_path / "mirror")
+    change_both(pair)
+    pair.sync()
+    pair.converged()
+    assert git(tmp_path / "mirror", "rev-parse", "main") == git(pair.bare, "rev-parse", "main")
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_peer_command_does_nothing_between_runs(own_pair, tmp_path, wrapped):
+    pair, calls = own_pair, tmp_path / "calls"
+    if wrapped:
+        write(tmp_path / "dsh-mem-sync", f"#!/bin/sh\necho >>{calls}\nexec {pair.settings['peerCommand']}\n", 0o755)
+        pair.configure(peerCommand=str(tmp_path / "dsh-mem-sync"))
+    pair.sync()
+    pair.sync()
+    append(pair.work / "MEMORY.md", "server\n")
+    pair.home.run("stop")
+    wait_for(
+        lambda: not any(str(pair.bare) in (each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]))
+    )
+    assert git(pair.work, "status", "--porcelain")
+    assert not wrapped or calls.read_text() == "\n\n"
 
 
 def test_a_host_that_only_openssh_knows(own_pair):

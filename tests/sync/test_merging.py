@@ -135,6 +135,46 @@ def test_an_incoming_file_is_written_by_the_repositorys_attributes(new_pair):
     assert pair.converged()["a.bat"] == b"one\r\n"
 
 
+def test_a_file_gets_the_filter_that_arrives_with_it(new_pair):
+    pair = new_pair(content={".gitattributes": "*.bat eol=crlf\n"})
+    for repo in (pair.local, pair.work):
+        for direction in ("clean", "smudge"):
+            git(repo, "config", f"filter.rot13.{direction}", "tr a-z n-za-m")
+    append(pair.work / ".gitattributes", "*.txt filter=rot13\n")
+    write(pair.work / "a.txt", "plain\n")
+    pair.sync()
+    assert pair.converged()["a.txt"] == b"plain\n"
+    assert git(pair.bare, "show", "main:a.txt") == "cynva"
+
+
+@pytest.mark.parametrize("attribute", ["merge=lfs", "binary", "filter=cipher"])
+def test_what_only_looks_like_prose_is_not_joined(new_pair, attribute):
+    pair = new_pair(content={".gitattributes": f"*.log {attribute}\n"})
+    write(pair.local / "a.log", "laptop\n")
+    write(pair.work / "a.log", "server\n")
+    assert reasons(pair.sync()) == {"a.log": "both-changed"}
+
+
+def test_a_file_that_git_took_for_unchanged_does_not_stop_the_sync(pair):
+    git(pair.local, "config", "core.autocrlf", "true")
+    write(pair.local / "MEMORY.md", "one\r\ntwo\r\nthree\r\n")
+    os.utime(pair.local / "MEMORY.md", (1, 1))
+    git(pair.local, "add", "MEMORY.md")
+    git(pair.local, "config", "core.autocrlf", "false")
+    append(pair.work / "MEMORY.md", "server\n")
+    pair.sync()
+    assert pair.converged()["MEMORY.md"].split() == [b"one", b"two", b"three", b"server"]
+
+
+@pytest.mark.parametrize("command", ["python", "sh"])
+def test_a_deletion_that_the_peer_undid_is_reported_here(new_pair, command):
+    pair = new_pair(command, {"MEMORY.md": "one\n"})
+    (pair.work / "MEMORY.md").unlink()
+    append(pair.local / "MEMORY.md", "laptop\n")
+    assert reasons(pair.sync()) == {"MEMORY.md": "deleted-there"}
+    assert pair.converged() == {"MEMORY.md": b"one\nlaptop\n"}
+
+
 def test_crlf_checkouts_follow_gits_settings(pair):
     git(pair.local, "config", "core.autocrlf", "true")
     write(pair.local / "MEMORY.md", "one\r\ntwo\r\nthree\r\nlaptop\r\n")
@@ -158,6 +198,30 @@ def test_a_conflict_is_listed_until_it_is_resolved(pair, keep, left):
     assert [text.split()[1] for name, text in sorted(pair.converged().items()) if "MEMORY" in name] == left
     again = pair.home.json("sync", "resolve", "MEMORY.md", "--keep", keep, status=1)
     assert again["error"]["code"] == "sync-no-conflict"
+
+
+def test_keeping_the_other_version_keeps_the_entries_written_since(pair):
+    write(pair.local / "MEMORY.md", "one\ntwo\nlaptop\n")
+    write(pair.work / "MEMORY.md", "one\ntwo\nserver\n")
+    pair.sync()
+    append(pair.work / "MEMORY.md", "synced since\n")
+    pair.sync()
+    append(pair.local / "MEMORY.md", "just now\n")
+    pair.home.run("sync", "resolve", "MEMORY.md", "--keep", "other")
+    pair.sync()
+    assert pair.converged()["MEMORY.md"] == b"one\ntwo\nserver\nsynced since\njust now\n"
+
+
+def test_the_version_that_is_kept_passes_through_the_files_filter(new_pair):
+    pair = new_pair(content={".gitattributes": "secret.md filter=rot13\n"})
+    for repo, text in ((pair.local, "laptop\n"), (pair.work, "server\n")):
+        for direction in ("clean", "smudge"):
+            git(repo, "config", f"filter.rot13.{direction}", "tr a-z n-za-m")
+        write(repo / "secret.md", text)
+    pair.sync()
+    pair.home.run("sync", "resolve", "secret.md", "--keep", "other")
+    pair.sync()
+    assert pair.converged()["secret.md"] == b"server\n"
 
 
 def test_local_means_this_machine_even_when_the_peer_did_the_merge(pair):
@@ -199,8 +263,13 @@ def test_names_that_differ_only_in_case_are_refused_on_a_disk_that_folds_them(pa
     assert "memory.md" not in tree(pair.local)
 
 
-def test_a_private_file_stays_private_when_it_is_replaced(pair):
-    (pair.local / "MEMORY.md").chmod(0o600)
-    append(pair.work / "MEMORY.md", "server\n")
+@pytest.mark.parametrize(("command", "side"), [("python", "local"), ("sh", "work")])
+def test_a_private_file_stays_private_when_it_is_replaced(new_pair, command, side):
+    pair = new_pair(command)
+    here, there = (pair.local, pair.work)[:: 1 if side == "local" else -1]
+    for name in ("MEMORY.md", "other.md"):
+        (here / name).chmod(0o600)
+    append(there / "MEMORY.md", "more\n")
+    (there / "other.md").chmod(0o755)
     pair.sync()
-    assert (pair.local / "MEMORY.md").stat().st_mode & 0o777 == 0o600
+    assert [(here / name).stat().st_mode & 0o777 for name in sorted(pair.converged())] == [0o600, 0o700]

@@ -73,6 +73,15 @@ def test_the_peer_stops_on_another_branch_too(new_pair, command):
     assert git(pair.work, "status", "--porcelain") == "?? draft.md"
 
 
+def test_git_by_hand_during_a_run_is_respected(pair):
+    committed = f"true; until git -C {pair.local} log --format=%s | grep -q sync:; do sleep 0.05; done"
+    pair.configure(peerCommand=f"{committed}; git -C {pair.local} switch -qc mine; {pair.settings['peerCommand']}")
+    append(pair.local / "MEMORY.md", "laptop\n")
+    append(pair.work / "other.md", "server\n")
+    assert pair.fails() == "sync-wrong-branch"
+    assert tree(pair.local)["other.md"] == b"other\n"
+
+
 @pytest.mark.parametrize("command", ["python", "sh", "recipe"])
 def test_the_first_push_creates_the_branch(new_pair, command):
     pair = new_pair(command, content={})

@@ -36,7 +36,13 @@ def merge(tmp_path_factory):
         (f"a\n{QUOTED}", "a\n", "a\nS\n", f"a\n{QUOTED}S\n"),
         ("a\nL\n", "a\nb\n", "a\nS\n", None),
         ("a\n", "a\nb\n", "a\nS\n", None),
+        ("a\nL", "a\n", "a\nS\n", "a\nL\nS\n"),  # The next entry must not run into the peer's line.
         ("---\nn: L\n---\n", "", "---\nn: S\n---\n", None),
+        ("---\nn: 1\n---\nL\n", "", "---\nn: 1\n---\nS\n", "---\nn: 1\n---\nL\nS\n"),  # From one template.
+        ("L\n", "", "---\nn: 1\n---\nS\n", "---\nn: 1\n---\nL\nS\n"),
+        ("---\nn: 1\nk: L\n---\n", "---\nn: 1\n---\n", "---\nn: 1\nk: S\n---\n", None),  # One key, twice.
+        ("---\nL\n", "", "---\nS\n", "---\nL\n---\nS\n"),  # A rule between entries is no front matter.
+        ("#!/bin/sh\nL\n", "", "#!/bin/sh\nS\n", None),
     ],
 )
 def test_notes_as_people_save_them(merge, ours, base, theirs, expected):

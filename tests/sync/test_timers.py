@@ -5,6 +5,7 @@ import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import ProxyHandler, build_opener
 
 import anyio
 import pytest
@@ -68,6 +69,12 @@ def test_an_interval_syncs_again_and_again(own_pair):
     wait_for(lambda: runs(own_pair).count("interval done") >= 2)
 
 
+def test_an_interval_that_is_set_needs_no_restart(own_pair):
+    own_pair.home.run("sync", "status")
+    own_pair.home.run("config", "set", "sync.intervalSec", "600")
+    assert wait_for(lambda: own_pair.home.json("sync", "status")["nextRun"], seconds=15)["trigger"] == "interval"
+
+
 def test_requests_during_a_run_share_one_more(pair, tmp_path):
     began, gate = tmp_path / "began", tmp_path / "gate"
     pair.configure(
@@ -126,7 +133,10 @@ def test_one_notification_whose_click_opens_the_sync_view_and_which_recovery_cle
         assert screen.shown() == 1
         assert home.run("status").err == ""
         screen.click()
-        assert re.match(r"http://127.0.0.1:\d+/#sync", wait_for(lambda: opened.exists() and opened.read_text()))
+        url = wait_for(lambda: opened.exists() and opened.read_text()).strip()
+        assert re.match(r"http://127.0.0.1:\d+/#sync", url)
+        with build_opener(ProxyHandler({})).open(url) as page:
+            assert page.headers.get_content_type() == "text/html"
         ((title, body),) = screen.closed()
         assert title == "Memory sync failed"
         assert "peer phase" in body and "status 3" in body and "dshctl sync run" in body
@@ -148,6 +158,18 @@ def test_one_notification_whose_click_opens_the_sync_view_and_which_recovery_cle
         pair.sync()
         home.run("stop")
         assert screen.shown() == 0
+
+
+def test_plyer_shows_what_the_clickable_notifier_cannot(home, tmp_path_factory):
+    write(home.path / "broken/desktop_notifier.py", "raise ImportError\n")
+    home.configure('[sync]\npeerHots = "peer"\n')
+    with desktop(tmp_path_factory.mktemp("x") / "d") as screen:
+        home.env |= screen.env | {"PYTHONPATH": str(home.path / "broken")}
+        home.run("start")
+        wait_for(screen.shown)
+        screen.run("dunstctl", "close-all")
+        assert "peerHots" in screen.closed()[0][1]
+        assert "peerHots" in home.run("status").err  # plyer does not say whether it worked.
 
 
 async def test_a_run_is_told_on_the_bus_and_without_a_panel_a_click_opens_the_log(pair, monkeypatch, tmp_path):
