@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from dshd.config.caller import Caller
-from dshd.config.tools import TOOLS
+from dshd.config.tools import TOOLS, tool_named
 from dshd.conversation import Head, Ref
 from dshd.errors import DshdError
 from dshd.formats import open_store
@@ -53,10 +54,11 @@ class Shelf:
         by their marks or by `known_root`."""
         if not name.strip():
             return None
-        tool, _, id = name.partition(":")
-        pool, id = (
-            ([c for c in self.candidates if c.store.tool == tool], id) if tool in TOOLS else (self.candidates, name)
-        )
+        pool, id = self.candidates, name
+        with suppress(DshdError, ValueError):  # A title can have a colon too.
+            prefix, rest = name.split(":", 1)
+            tool = tool_named(prefix)
+            pool, id = [candidate for candidate in pool if candidate.store.tool == tool], rest
         id, title = id.strip().casefold(), name.strip().casefold()
         matches = (
             [candidate for candidate in pool if candidate.found.id == id]

@@ -50,6 +50,9 @@ async def plan_transfer(job: Job, request: api.Transfer) -> Plan:
         converted = await _convert_all(job, request, round, found, ledger, place)
         quota -= sum(change.item.status == "planned" for change in converted)
         changes += converted
+        written = {change.copy.root for change in converted if change.copy and change.item.status == "planned"}
+        for task in tasks:
+            task.may_replace &= task.family not in written
     plan.changes[:0] = changes
     plan.remaining += len(tasks)
     plan.warnings = list({repr(warning): warning for warning in plan.warnings}.values())
@@ -82,14 +85,14 @@ def _weight(task: Task) -> int:
 
 
 def _share_out(tasks: list[Task], count: int) -> list[list[Task]]:
-    """Lanes of about equal weight. A family stays together, in its order."""
+    """Lanes of about equal weight. A family stays together, largest first: that one may hold the others."""
     families: dict[Ref, list[Task]] = {}
     for task in tasks:
         families.setdefault(task.family, []).append(task)
     lanes, weights = [list[Task]() for _ in range(count)], [0] * count
     for family in sorted(families.values(), key=lambda family: -sum(map(_weight, family))):
         lightest = weights.index(min(weights))
-        lanes[lightest] += family
+        lanes[lightest] += sorted(family, key=lambda task: -task.size)
         weights[lightest] += sum(map(_weight, family))
     return [lane for lane in lanes if lane]
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from dshd.conversation import Compaction, Entry, Losses, Prompt, Reply, Result
+from dshd.conversation import Compaction, Entry, Losses, Note, Prompt, Reply, Result
 
 CUT_NOTICE = "Earlier messages of this conversation are left out here to fit the context window."
 _CUT_END = "The conversation goes on from here."
@@ -11,7 +11,9 @@ _CUT_END = "The conversation goes on from here."
 _IMAGE_TOKENS = 1500
 _ENTRY_TOKENS = 4
 _MAX_QUOTE_TOKENS = 4000
+_SHORTENED_TOKENS = 500
 _QUOTES = 4  # The earlier summary, the first request, the latest request, and the last words.
+_SPEAKERS = {Prompt: "User", Reply: "Assistant", Result: "Tool result", Note: "Context"}
 
 
 def text_tokens(text: str) -> int:
@@ -46,6 +48,8 @@ class Budget:
         self._fixed = 0  # How many entries at the window's start are in the target already.
         self._summary = self._first_request = self._last_request = self._last_words = ""
         self._left_out = self._last_time = 0
+        self._shortened: deque[tuple[str, str, int]] = deque()  # Speaker, text and tokens of the latest left out.
+        self._shortened_tokens = 0
 
     def start_with(self, entry: Entry) -> None:
         """Count an entry that the target already holds. No Compaction can be placed before it."""
@@ -72,8 +76,9 @@ class Budget:
         tokens, self._last_time = entry_tokens(entry), entry.time
         if isinstance(entry, Compaction):
             self._window.clear()
+            self._shortened.clear()
             self._summary, self._last_request, self._last_words = entry.text, "", ""
-            self.tokens = self._fixed = self._left_out = 0
+            self.tokens = self._fixed = self._left_out = self._shortened_tokens = 0
         elif self._limit is not None:
             self._window.append((entry, tokens))
         if isinstance(entry, Prompt) and not self._first_request:
@@ -90,6 +95,7 @@ class Budget:
         if not self._left_out:  # The summary goes with the first entry; the cut quotes it.
             self.tokens -= text_tokens(self._summary) + _ENTRY_TOKENS if self._summary else 0
         self._left_out += 1
+        self._shorten(entry, tokens)
         if isinstance(entry, Prompt):
             self._last_request = entry.text
         elif isinstance(entry, Reply) and entry.text:
@@ -98,6 +104,19 @@ class Budget:
             self._fixed -= 1
         else:
             yield entry
+
+    def _shorten(self, entry: Entry, tokens: int) -> None:
+        text, limit = entry.text, self._limit or 0
+        most = limit // 8 if isinstance(entry, Prompt | Reply) else min(_SHORTENED_TOKENS, limit // 8)
+        if isinstance(entry, Reply):
+            text += "".join([f"\n[{call.name} {call.arguments[:200]}]" for call in entry.calls])
+        if tokens > most:
+            text, tokens = _excerpt(text, most), most
+        tokens += 3 * _ENTRY_TOKENS
+        self._shortened.append((_SPEAKERS[type(entry)], text, tokens))
+        self._shortened_tokens += tokens
+        while self._shortened and self._shortened_tokens > limit // 3:
+            self._shortened_tokens -= self._shortened.popleft()[2]
 
     def _cut(self, limit: int) -> Iterator[Entry]:
         """Cut before a prompt if one is within reach, else between two steps of the last turn."""
@@ -111,11 +130,16 @@ class Budget:
             if self._last_request != self._first_request:
                 quotes["The user's latest request"] = self._last_request
             quotes["The assistant's last words"] = self._last_words
-        parts = [f"{label}:\n{_excerpt(text, quote)}" for label, text in quotes.items() if text]
+        # One huge output pushes out all before it. The room that this leaves goes to those messages, shortened.
+        recap = self._shortened if self.tokens < limit // 3 else ()
+        told = {text for _, text, _ in recap}
+        parts = [f"{label}:\n{_excerpt(text, quote)}" for label, text in quotes.items() if text and text not in told]
+        parts += (f"{speaker}:\n{text}" for speaker, text, _ in recap if text)
         self.tokens += sum(map(text_tokens, [CUT_NOTICE, *parts, _CUT_END]))
         self._losses["out-of-context"] += self._left_out + self._fixed
         # The recent entries that the target already holds lie before the cut, so they are repeated in it.
-        parts += (f"{_speaker(entry)}:\n{entry.text}" for entry, _ in list(self._window)[: self._fixed] if entry.text)
+        held = (entry for entry, _ in list(self._window)[: self._fixed] if entry.text)
+        parts += (f"{_SPEAKERS[type(entry)]}:\n{entry.text}" for entry in held)
         following = self._window[self._fixed][0].time if len(self._window) > self._fixed else self._last_time
         yield Compaction("\n\n".join([CUT_NOTICE, *parts, _CUT_END]), following)
 
@@ -130,7 +154,3 @@ def _excerpt(text: str, tokens: int) -> str:
         return text
     half = len(text) * tokens // whole // 2
     return f"{text[:half]}\n[…]\n{text[len(text) - half :]}"
-
-
-def _speaker(entry: Entry) -> str:
-    return {Prompt: "User", Reply: "Assistant", Result: "Tool result"}.get(type(entry), "Context")

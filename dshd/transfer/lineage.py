@@ -84,7 +84,7 @@ class Lineage:
             return Verdict(holder=holder)
         usable = [relative for relative in longest_first if relative.trail.beats and not relative.foreign]
         base = next((relative for relative in usable if trail.holds(relative.trail) and not relative.staged), None)
-        if base and may_replace and (ours := self._untouched(base)):
+        if base and may_replace and base.found.id not in self._claimed and (ours := self._untouched(base)):
             return Verdict("extended", base=base, ours=ours)
         if any(not trail.holds(relative.trail) for relative in usable):
             return Verdict("diverged", base=base)

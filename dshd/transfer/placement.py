@@ -42,6 +42,8 @@ def mapped(cwd: str, maps: Sequence[tuple[str, str]], caller: Caller) -> str | N
 
 def on_this_machine(cwd: str) -> str | None:
     """None when the path means nothing here. Windows and its WSL see each other's folders."""
+    if "\0" in cwd:
+        return None
     if sys.platform == "win32":
         if (drive := re.fullmatch(r"/mnt/([a-z])(/.*)?", cwd)) and os.path.isdir(f"{drive[1]}:/"):
             return os.path.normpath(f"{drive[1].upper()}:{drive[2] or '/'}")

@@ -25,8 +25,8 @@ class Task(Struct):
     found: Found
     size: int  # In bytes.
     named: bool
-    family: Ref  # As far as the journal knows. One family is converted in one process, newest first.
-    may_replace: bool = True  # Only a family's newest member does, so that no two steps replace one file.
+    family: Ref  # As far as the journal knows. One family is converted in one process.
+    may_replace: bool = True  # Not when another batch may replace the same file.
     previewed: Change | None = None
 
 
@@ -42,7 +42,6 @@ def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger:
     if request.cwd:
         check_not_a_file(str(request.caller.path(request.cwd)))
     chosen, named = _choose(advance, request, ledger, result.plan)
-    families: set[Ref] = set()
     key, options = target.key, options_digest(request)
     for store, found in chosen:
         advance(0)
@@ -59,9 +58,7 @@ def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger:
         if size > limits.max_file_bytes:
             item.refuse("failed", Message("file-too-large", {"path": found.path, "limit": limits.max_file_bytes}))
         if item.status == "planned":
-            family = ledger.root(ref) or ref
-            result.tasks.append(Task(store.tool, found, size, named, family, may_replace=family not in families))
-            families.add(family)
+            result.tasks.append(Task(store.tool, found, size, named, ledger.root(ref) or ref))
         else:
             result.plan.changes.append(Change(item))
     return result

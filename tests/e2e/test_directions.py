@@ -3,9 +3,13 @@
 import pytest
 
 from dshd.config.tools import TOOLS
+from dshd.conversation import Call, Prompt, Reply
+from dshd.formats import open_store
 from dshd.transfer.filters import IMPORT_NOTE
 from tests.support import programs
 from tests.support.clients import client
+from tests.support.conversations import ClaudeLog, PiLog, caller_of
+from tests.support.copies import TIME, publish
 from tests.support.home import Home
 
 pytestmark = pytest.mark.real
@@ -83,3 +87,20 @@ def test_a_conversation_comes_home_with_each_turn_once(home, route):
         history = clients[tool].resume(home.project, item["targetId"], f"prompt of hop {hop}", script)
         assert_sent_once_in_order(history, wanted)
         wanted += [("user", f"prompt of hop {hop}"), ("assistant", f"answer of hop {hop}")]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("tool", [tool for tool in TOOLS if tool != "opencode"])  # There a call holds its result.
+def test_a_conversation_that_left_in_the_middle_of_a_call_comes_home(home, tool, monkeypatch):
+    receiver, stop = client(tool, home.path), "claude-code" if tool == "pi" else "pi"
+    monkeypatch.setattr("dshd.formats.dsh.writer.Turns.finish", lambda _: None)  # As a kill leaves it: the turn open.
+    call = Reply(calls=(Call("slow", "bash", "{}"),), time=TIME)
+    unanswered = [Prompt("build it", time=TIME), Reply("building", time=TIME), call]
+    publish(open_store(tool, caller_of(home)), unanswered, home.project)
+    (away,) = home.json("continue", stop, "--apply")["items"]
+    (PiLog(away["destination"]) if stop == "pi" else ClaudeLog(away["destination"], home.project)).turn("elsewhere")
+    (back,) = home.json("continue", tool, "--apply")["items"]
+    history = receiver.resume(home.project, back["targetId"], "go on")
+    wanted = [("user", "build it"), ("assistant", "building"), ("user", "elsewhere"), ("assistant", "to elsewhere")]
+    assert back["change"] == "continued"
+    assert_sent_once_in_order(history, wanted)

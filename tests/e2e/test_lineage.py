@@ -100,7 +100,7 @@ def test_a_copy_of_a_copy_is_known_without_the_journal(home):
     second = carry(home, "dsh", carry(home, "pi")["targetId"])
     home.run("stop")
     (home.state / "journal.db").unlink()
-    again = carry(home, "dsh", log.id)
+    again = carry(home, "dsh", f"Claude:{log.id}")
     assert (again["status"], again["targetId"]) == ("skipped", second["targetId"])
 
 
@@ -125,6 +125,18 @@ def test_an_untouched_copy_is_no_new_conversation(home):
     named = home.json("import", "--from", "pi", "--session", copy["targetId"], "--apply")
     assert [item["status"] for item in named["items"]] == ["written"]
     assert [item["status"] for item in home.json("import", "--from", "claude", "--apply")["items"]] == ["skipped"]
+
+
+@pytest.mark.parametrize("imported_before", [False, True])
+def test_an_original_that_was_only_opened_causes_no_second_copy(home, imported_before):
+    original = ClaudeLog.new(home).turn("one")
+    if imported_before:
+        carry(home, "dsh")
+    PiLog(carry(home, "pi", original.id)["destination"]).turn("two")
+    ClaudeLog(carry(home, "claude")["destination"], home.project).turn("three")
+    original.append({"type": "mode"})
+    home.run("import", "--from", "claude", "--apply")
+    assert [prose(entries) for entries in stored(home, "dsh").values()] == [said("one", "two", "three")]
 
 
 def test_where_both_sides_grew_both_stay(home):

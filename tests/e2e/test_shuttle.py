@@ -127,6 +127,11 @@ def test_a_conversation_from_elsewhere_is_placed(home):
     assert ({item["cwd"] for item in report["items"]}, report["warnings"]) == ({str(home.project)}, [])
 
 
+def test_a_recorded_folder_that_no_system_can_have_is_unknown(home):
+    ClaudeLog.new(home, "/a\0b").turn("q")
+    assert home.json(*IMPORT)["items"][0]["cwd"] == str(home.project)
+
+
 def test_keys_are_masked_unless_kept(home):
     log = ClaudeLog.new(home).turn(f"use {KEY}", "done").tool(f"echo {KEY}", f"KEY={KEY}")
     run = home.run("continue", "pi", "--apply", "--json")

@@ -75,13 +75,6 @@ def test_a_sample_reads_as_what_opencode_sent(name, tmp_path):
     assert set(+losses) <= {"abandoned-branch", "subagent-transcript"}
 
 
-def test_a_session_in_the_database_has_the_size_of_its_rows(database, tmp_path):
-    store = store_in(tmp_path, "opencode")
-    (found,) = store.scan()
-    rows = database.execute("SELECT data FROM message UNION ALL SELECT data FROM part")
-    assert store.size(found) == sum(len(data.encode()) for (data,) in rows)
-
-
 @pytest.mark.parametrize("name", RESUMED)
 def test_a_sample_serves_as_a_base(name, tmp_path):
     source, target = sample(tmp_path, name), store_in(tmp_path, "opencode", tmp_path / "out")

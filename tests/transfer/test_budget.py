@@ -55,6 +55,17 @@ def test_recent_turns_of_a_native_base_are_repeated_in_the_cut():
     assert new == turn(50)
 
 
+def test_one_huge_output_does_not_cost_the_model_the_turns_before_it():
+    entries = [*turn(0), *turn(1), *turn(2, steps=1), *turn(3)]
+    entries[6].text = "first line\n" + "x" * 4_000_000 + "\nlast line"
+    budget = Budget(150_000, Losses())
+    fitted = list(budget.fit(entries))
+    sent = "\n".join(entry.text for entry in context(fitted))
+    words = [f"{word} {number}" for word in ("question", "answer") for number in range(4)]
+    assert {sent.count(word) for word in [*words, "first line", "last line"]} == {1} and budget.tokens < 2000
+    assert [entry for entry in fitted if not is_cut(entry)] == entries
+
+
 def test_a_summary_by_codex_that_kept_our_additions_is_still_a_summary():
     cut = next(filter(is_cut, Budget(1000, Losses()).fit(entry for number in range(20) for entry in turn(number))))
     kept = [Compaction(f"{cut.text}\n\n{IMPORT_NOTE}\n\nfirst"), Compaction(f"{IMPORT_NOTE}\n\nsecond")]
