@@ -6,9 +6,10 @@ What holds at every instant:
 3. Only what still has our digest is taken back, and it goes to quarantine, never to the bin.
 """
 
+import errno
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from dshd.errors import DshdError
@@ -77,8 +78,8 @@ class Publisher:
         shared = [step for step in gone if isinstance(step, Put) and step.role == "shared"]
         shared = [step for step in shared if not witnessed or self.happened(step)]
         needed = self._still_needed([*(step.target for step in shared), *self._job.plan.folders])
-        with suppress(DshdError, OSError):  # One that stays does no harm, and is no reason to alarm the user.
-            for step in shared:
+        for step in shared:
+            with _leaving_what_is_refused():  # One that stays does no harm, and is no reason to alarm the user.
                 if Path(step.target) not in needed:
                     self._withdraw(step, witnessed)
         self._sync()
@@ -114,12 +115,13 @@ class Publisher:
         """All of one conversation goes, or none: its caches stay with it."""
         own = [step for step in steps if isinstance(step, Handover) or step.role == "own"]
         caches = [step for step in steps if isinstance(step, Put) and step.role == "cache"]
-        try:
+        with _leaving_what_is_refused():
             if any(isinstance(step, Put) and self._was_changed(step, witnessed) for step in own):
                 return False
+            if not witnessed and any(map(self._has_no_way_back, own)):
+                return False
             return all(self._withdraw(step, witnessed) for step in [*reversed(own), *caches])
-        except (DshdError, OSError):
-            return False
+        return False
 
     def _still_needed(self, names: list[str]) -> set[Path]:
         """Of attachments and working folders, those that some conversation uses. In doubt, all."""
@@ -130,7 +132,7 @@ class Publisher:
         return set(paths)
 
     def _withdraw(self, step: Step, witnessed: bool) -> bool:
-        quarantined = self._job.room("quarantine") / Path(step.staged).relative_to(self._stage)
+        quarantined = self._quarantined(step)
         if isinstance(step, Handover):
             assert self._store
             fs.make_folders(quarantined.parent)
@@ -150,16 +152,23 @@ class Publisher:
 
     def _is_published(self, step: Put, witnessed: bool) -> bool:
         """Once ours is in quarantine, whatever has its name is someone else's."""
-        quarantined = self._job.room("quarantine") / Path(step.staged).relative_to(self._stage)
-        return (not witnessed or self.happened(step)) and os.path.lexists(step.target) and not quarantined.exists()
+        is_there = os.path.lexists(step.target) and not self._quarantined(step).exists()
+        return is_there and (not witnessed or self.happened(step))
 
     def _was_changed(self, step: Put, witnessed: bool) -> bool:
         if step.role == "cache" or not self._is_published(step, witnessed):
             return False
         return not _matches(Path(step.target), step.digests)
 
+    def _has_no_way_back(self, step: Step) -> bool:
+        """Someone has deleted what it replaced, so ours is all that is left: of a tool's settings, say."""
+        return bool(step.replaces) and not (self._gave_way(step) or self._quarantined(step).exists())
+
     def _kept(self, step: Step) -> Path:
         return self._job.room("replaced") / Path(step.staged).relative_to(self._stage)
+
+    def _quarantined(self, step: Step) -> Path:
+        return self._job.room("quarantine") / Path(step.staged).relative_to(self._stage)
 
     def _gave_way(self, step: Step) -> bool:
         return os.path.lexists(self._kept(step))
@@ -180,6 +189,16 @@ class Publisher:
     def _sync(self) -> None:
         fs.sync_all(folder for folder in dict.fromkeys(self._touched) if folder.is_dir())
         self._touched.clear()
+
+
+@contextmanager
+def _leaving_what_is_refused() -> Iterator[None]:
+    """Trouble with the disk is no fact about one file. It keeps the job open, to be settled when it has passed."""
+    try:
+        yield
+    except (DshdError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS):
+            raise
 
 
 def _matches(path: Path, digests: dict[str, str]) -> bool:

@@ -38,7 +38,7 @@ class JobRecord(Struct, omit_defaults=True):
     @property
     def folder(self) -> Path:
         """Private data that a preview keeps for its apply."""
-        return Path(state_folder(), "jobs", self.id)
+        return private_data() / self.id
 
     def room(self, purpose: Literal["stage", "replaced", "quarantine"]) -> Path:
         assert self.workroom
@@ -86,6 +86,10 @@ class Wish(Struct):
     lose: list[Listing]
     due: int = 0
     granted: bool = False  # Only to be checked once more: a client that we did not see may have overwritten it.
+
+
+def private_data() -> Path:
+    return Path(state_folder(), "jobs")
 
 
 def now_ms() -> int:

@@ -18,7 +18,7 @@ from dshd.jobs.job import Job
 from dshd.jobs.journal import Journal
 from dshd.jobs.locks import Locks
 from dshd.jobs.publish import Publisher, missing_folders, staged_paths
-from dshd.jobs.record import JobRecord, now_ms
+from dshd.jobs.record import JobRecord, now_ms, private_data
 from dshd.jobs.settle import Settler
 from dshd.jobs.wishes import Wishes
 from dshd.plan import Message, Plan
@@ -77,7 +77,9 @@ class Runner:
                     change.item.refuse("skipped", Message("not-selected"))
                     change.listing = change.copy = None
             # Its items stay in the journal, for the report of a run that ends before it has a plan of its own.
-            record.plan, record.state, record.dry_run = Plan(previewed.changes, previewed.target), "running", False
+            # Of a job elsewhere, only that machine knows what became of them.
+            record.plan = Plan() if record.elsewhere else Plan(previewed.changes, previewed.target)
+            record.state, record.dry_run = "running", False
             record.started_at, record.finished_at = now_ms(), None
             request_type, planner = self._kinds[record.kind]
             await self._launch(record, planner, msgspec.convert(record.request, request_type), previewed)
@@ -88,7 +90,9 @@ class Runner:
             async with self._locks.on(id):
                 if report := await self._forwarded(id, SHOW):
                     return report
-        record.state = self._state(id, record.state)
+        if (state := self._state(id, record.state)) != record.state and state == "needs-attention":
+            record.failure = Message("job-unsettled", {"job": id})
+        record.state = state
         return record.report()
 
     async def summaries(self, offset: int, limit: int) -> Summaries:
@@ -153,6 +157,9 @@ class Runner:
         """Forget old jobs, except those that hold something which only the user may give up."""
         tidied, self._tidied = self._tidied, []
         await self._journal.mark_tidy([id for id in tidied if id not in self.active])
+        folders = await run_sync(lambda: {folder.name: folder for folder in private_data().glob("*")})
+        for id in folders.keys() - {*await self._journal.ids()}:  # Those of a journal that was set aside.
+            await run_sync(fs.remove, folders[id])
         previews = await self._journal.ids(state="planned", before=now_ms() - PREVIEW_DAYS * _DAY_MS)
         for id in {*previews, *await self._journal.ids(before=now_ms() - HISTORY_DAYS * _DAY_MS)}:
             async with self._locks.on(id):

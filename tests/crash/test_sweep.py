@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dshd.errors import DshdError
 from tests.crash import scenes
 from tests.crash.harness import in_daemon
 from tests.crash.scenes import Scene, connecting, digest, extending, importing, transfer, two_conversations
@@ -53,10 +54,10 @@ def test_a_kill_at_every_turning_point(home, scene):
 
 
 @pytest.mark.parametrize("fault", FAULTS[1:])
-@pytest.mark.parametrize("scene", [extending, scenes.migrating, connecting])
+@pytest.mark.parametrize("scene", [extending, scenes.migrating, scenes.undoing])
 def test_another_fault_at_some_operations(home, scene, fault):
     scene = scene(home)
-    sweep(scene, fault, points(scene)[FAULTS.index(fault) :: len(scene.operations) // 12], android=fault == "EIO")
+    sweep(scene, fault, points(scene)[FAULTS.index(fault) :: len(scene.operations) // 12 + 1], android=fault == "EIO")
 
 
 @pytest.mark.real
@@ -141,11 +142,34 @@ def test_settings_that_were_moved_aside_are_never_purged(home):
     assert [Path(name).read_text() for name in report["left"]] == ["made anew by the tool", '{"theme": "dark"}']
 
 
+def test_an_undo_that_meets_a_full_disk_says_so_and_can_be_finished(home):
+    scene = scenes.undoing(home)
+    scene.reset()
+
+    async def undo_twice(session):
+        with pytest.raises(DshdError, match="disk-full"):
+            await scene.action(session)
+        job = (await session.call("jobs.list"))["jobs"][0]["jobId"]
+        return await session.call("jobs.show", jobId=job), await scene.action(session)
+
+    (shown, finished), _ = in_daemon(home, undo_twice, "ENOSPC", points(scene, "rename_new")[-1] - 1)
+    assert (shown["state"], shown["failure"]["code"]) == ("needs-attention", "job-unsettled")
+    assert (finished["state"], scene.contents()) == ("undone", scene.after)
+
+
+def test_an_undo_with_nothing_to_put_back_leaves_the_settings(home):
+    scene = connecting(home)
+    shutil.rmtree(home.path / ".claude/.dshd")
+    (job,) = home.json("jobs", "list")["jobs"]
+    assert home.json("jobs", "undo", job["jobId"], status=1)["left"] == [str(home.path / ".claude.json")]
+    assert scene.contents()[".claude.json"] == scene.after[".claude.json"]
+
+
 def test_a_job_that_could_not_put_a_file_back_is_not_purged(home):
     scene = connecting(home)
     scene.reset()
     in_daemon(home, scene.action, "kill", points(scene, "rename_new")[1])
-    in_daemon(home, None, "EIO", 1)
+    in_daemon(home, None, "EACCES", 1)
     (job,) = home.json("jobs", "list")["jobs"]
     assert home.json("jobs", "purge", job["jobId"], status=1)["error"]["code"] == "job-holds-original"
     home.run("jobs", "undo", job["jobId"])

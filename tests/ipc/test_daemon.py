@@ -160,9 +160,10 @@ def test_a_client_that_stops_reading_holds_up_nobody(home):
 
 
 def test_a_damaged_journal_is_set_aside(home):
-    home.state.mkdir()
+    (unpacked := home.state / "jobs/preview").mkdir(parents=True)
     (home.state / "journal.db").write_bytes(b"not a database" * 999)
     assert "journal was damaged" in home.run("jobs", "list").err
+    wait_for(lambda: not unpacked.exists())
     assert [path.read_bytes() for path in home.state.glob("journal.damaged-*.db")] == [b"not a database" * 999]
 
 
