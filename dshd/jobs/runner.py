@@ -162,11 +162,17 @@ class Runner:
             await run_sync(fs.remove, folders[id])
         previews = await self._journal.ids(state="planned", before=now_ms() - PREVIEW_DAYS * _DAY_MS)
         for id in {*previews, *await self._journal.ids(before=now_ms() - HISTORY_DAYS * _DAY_MS)}:
-            async with self._locks.on(id):
-                record = await self._journal.job(id)
-                expired = record.state == "planned" or record.started_at < now_ms() - HISTORY_DAYS * _DAY_MS
-                if expired and record.state not in ("running", "needs-attention") and not record.report().quarantine:
-                    await self._forget(record)
+            try:
+                await self._expire(id)
+            except (DshdError, OSError) as error:  # It was purged just now, or its store is read-only.
+                log.warning("job %s was not cleaned up: %s", id, explain(error))
+
+    async def _expire(self, id: str) -> None:
+        async with self._locks.on(id):
+            record = await self._journal.job(id)
+            expired = record.state == "planned" or record.started_at < now_ms() - HISTORY_DAYS * _DAY_MS
+            if expired and record.state not in ("running", "needs-attention") and not record.report().quarantine:
+                await self._forget(record)
 
     def _state(self, id: str, journalled: State) -> State:
         """A job that is open in the journal, with nobody at work on it, could not even be rolled back."""
