@@ -196,7 +196,12 @@ def _swap(
 def _put(root: Path, stage: Path, path: str, replaced: Stamp | None) -> None:
     staged, target = stage / path, root / path
     if replaced:
-        os.replace(staged, target)
+        try:
+            os.replace(staged, target)
+        except PermissionError:
+            if sys.platform == "win32":  # Someone has it open.
+                raise DshdError("sync-file-busy", path=path) from None
+            raise
         return
     if link := next((parent for parent in parents(path) if (root / parent).is_symlink()), None):
         raise InTheWay(link)

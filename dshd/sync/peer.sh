@@ -38,6 +38,7 @@ fi
 if [ "$1" = --swap ]; then
     stage=$2 tip=$3
     shift 3
+    [ $# -le 500 ] || exit 0 # Each takes five processes.
     for file; do # Whatever is passed over here, git replaces or refuses to.
         [ -f "./$file" ] && [ ! -L "./$file" ] && [ ! -L "$stage/new/$file" ] && [ ! -d "$stage/new/$file" ] || continue
         cmp -s "./$file" "$stage/base/$file" || exit 0
