@@ -67,6 +67,7 @@ class SelectionOptions(TypedDict, total=False):
 
     tool: str | None
     folder: AnyPath | None
+    confined: bool
     offset: int
     limit: int | None
 

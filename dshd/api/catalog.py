@@ -19,6 +19,7 @@ class Selection(Params, frozen=True, kw_only=True):
     caller: Caller
     tool: str | None = None  # Only conversations with a copy in this tool. Each row then names that copy.
     folder: str | None = None  # Only conversations with a copy in this folder. "." is the caller's.
+    confined: bool = False  # Only the copies in `folder` are named or searched.
     offset: Offset = 0
     limit: Limit | None = None
 

@@ -26,7 +26,7 @@ class View:
 
     def select(self, request: Selection) -> Selected:
         folder = str(request.caller.path(request.folder)) if request.folder else None
-        return self.families.select(tool_named(request.tool) if request.tool else None, folder)
+        return self.families.select(tool_named(request.tool) if request.tool else None, folder, request.confined)
 
     def listing(self, request: Selection) -> Rows:
         selected = self.select(request)

@@ -37,15 +37,20 @@ class Families:
         self._everything = [(family, family) for family in self.all]
         self._rows: dict[int, Row] = {}
 
-    def select(self, tool: str | None, folder: str | None) -> Selected:
-        """Newest first."""
+    def select(self, tool: str | None, folder: str | None, confined: bool = False) -> Selected:
+        """Newest first. `confined` leaves out their copies in other folders."""
         selected = self._everything
         if folder:
             inside = self.in_folder(folder)
             selected = [pair for pair in selected if id(pair[0]) in inside]
-        if not tool:
+        if folder and confined:
+            paths = self._paths_to(folder)
+            selected = [(family, [each for each in family if each.head.cwd in paths]) for family, _ in selected]
+        elif not tool:
             return selected
-        narrowed = ((family, [each for each in family if each.seen.tool == tool]) for family, _ in selected)
+        narrowed = (
+            (family, [each for each in copies if tool in (None, each.seen.tool)]) for family, copies in selected
+        )
         return sorted((pair for pair in narrowed if pair[1]), key=lambda pair: -pair[1][0].head.updated)
 
     def around(self, ref: Ref) -> dict[Ref, Head]:
@@ -55,13 +60,11 @@ class Families:
 
     def in_folder(self, folder: str) -> set[int]:
         """The identities of the families with a copy in `folder`, by whichever path that was reached."""
+        return {id(family) for path in self._paths_to(folder) for family in self._by_folder[path]}
+
+    def _paths_to(self, folder: str) -> set[str]:
         wanted = _identity(folder)
-        return {
-            id(family)
-            for cwd, families in self._by_folder.items()
-            if os.path.isabs(cwd) and _identity(cwd) == wanted
-            for family in families
-        }
+        return {cwd for cwd in self._by_folder if os.path.isabs(cwd) and _identity(cwd) == wanted}
 
     def row(self, family: Family, named: Session) -> Row:
         if not (row := self._rows.get(id(named))):

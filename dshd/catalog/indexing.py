@@ -71,6 +71,8 @@ def remove(database: Database, documents: list[Document]) -> None:
         for document in documents:
             _delete(connection, *document.span)
             connection.execute("DELETE FROM documents WHERE number = ?", (document.number,))
+        # Until its segments are merged, FTS5 keeps the words, and only notes that they are deleted.
+        connection.execute("INSERT INTO tokens (tokens) VALUES ('optimize')")
 
 
 class _Writer:

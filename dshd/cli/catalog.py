@@ -6,6 +6,7 @@ import sys
 
 from dshd.cli.parser import positive, tool
 from dshd.config.tools import this_caller
+from dshd.errors import DshdError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def add_search(parser: Parser) -> None:
     parser.add_argument("--tool", type=tool, metavar="TOOL", help="help.catalog.tool")
     parser.add_argument("--here", action="store_true", help="help.search.here")
     parser.add_argument("--limit", type=positive, default=_PAGE_ROWS, metavar="N", help="help.search.limit")
+    parser.add_argument("--show", action="store_true", help="help.search.show")
     parser.runs(_search)
 
 
@@ -60,12 +62,20 @@ def _list(shell: Shell, arguments: Namespace) -> None:
 def _search(shell: Shell, arguments: Namespace) -> None:
     where = {"tool": arguments.tool, "folder": "." if arguments.here else None}
     found = _ask(shell, "catalog.search", {"query": " ".join(arguments.words), "limit": arguments.limit, **where})
+    rows = found["conversations"]
+    if arguments.show:
+        if not rows:
+            raise DshdError("nothing-found")
+        _print_transcript(shell, {"ref": rows[0]["foundIn"]})
+        if rows[1:] or found["next"]:
+            shell.warn(shell.say("search.first-of-several", title=rows[0]["title"]))
+        return
     if shell.json:
         shell.print_json(found)
-    elif rows := found["conversations"]:
+    elif rows:
         from dshd.cli.rows import matches
 
-        shell.print(matches(shell, rows))
+        shell.print(matches(shell, rows) + (f"\n\n{shell.say('search.read')}" if shell.interactive else ""))
     else:
         shell.warn(shell.say("search.none"))
     if found["next"]:
@@ -73,13 +83,16 @@ def _search(shell: Shell, arguments: Namespace) -> None:
 
 
 def _show(shell: Shell, arguments: Namespace) -> None:
+    _print_transcript(shell, {"ref": arguments.ref, "tool": arguments.tool, "keepSecrets": arguments.keep_secrets})
+
+
+def _print_transcript(shell: Shell, params: Json) -> None:
     """All is fetched before any is printed: a pager may pause for longer than the daemon waits for a client."""
     import shutil
     import tempfile
 
     from dshd.cli.markdown import JsonDocument, MarkdownDocument
 
-    params = {"ref": arguments.ref, "tool": arguments.tool, "keepSecrets": arguments.keep_secrets}
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", errors="replace", newline="") as spool:
         document = (JsonDocument if shell.json else MarkdownDocument)(shell, spool)
         document.add(_ask(shell, "catalog.stream", params, document.add))

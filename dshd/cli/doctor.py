@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -32,6 +33,8 @@ def _doctor(shell: Shell, arguments: Namespace) -> int:
     for finding in diagnosis["findings"]:
         family = "finding" if f"finding.{finding['code']}" in catalogue(shell.language) else "error"
         finding["message"] = shell.say("doctor.finding", text=shell.word(family, finding), fix=finding["fix"])
+        if sys.stdout.isatty():  # What is on a screen gets pasted. Only a script needs the real path.
+            finding["path"] = finding["facts"].get("path")
     shell.result(diagnosis, lambda: "\n\n".join(_paragraphs(shell, diagnosis, arguments.all)))
     return EXIT_FAILED if any(finding["level"] == "problem" for finding in diagnosis["findings"]) else 0
 
@@ -62,8 +65,8 @@ def _paragraphs(shell: Shell, diagnosis: Json, show_all: bool) -> Iterator[str]:
         area = finding["area"]
         seen[area, finding["code"]] += 1
         if show_all or finding["level"] == "problem" or seen[area, finding["code"]] <= _OF_A_KIND:
-            label = shell.say(f"doctor.{finding['level']}", area=TOOLS[area].title if area in TOOLS else area)
-            yield label + finding["message"]
+            title = TOOLS[area].title if area in TOOLS else shell.say(f"doctor.area.{area}")
+            yield shell.say(f"doctor.{finding['level']}", area=title) + finding["message"]
         else:
             left_out += 1
     if left_out:

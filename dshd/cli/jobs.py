@@ -19,14 +19,19 @@ if TYPE_CHECKING:
     from dshd.cli.shell import Json, Shell
 
 _BAR_AFTER_SECONDS = 0.5
+_LISTED = 100
 
 
 def add_jobs(parser: Parser) -> None:
+    parser.set_defaults(run=_list, limit=_LISTED)
     listing = parser.command("list", _list, help="help.jobs.list")
-    listing.add_argument("--limit", type=int, default=100, metavar="N", help="help.jobs.limit")
+    listing.add_argument("--limit", type=int, default=_LISTED, metavar="N", help="help.jobs.limit")
     for verb in ("show", "watch", "apply", "cancel", "undo", "purge"):
         command = parser.command(verb, _act, help=f"help.jobs.{verb}")
-        command.add_argument("job", metavar="JOB", help="help.jobs.job")
+        if verb == "purge":  # It cannot be taken back, so its job is never guessed.
+            command.add_argument("job", metavar="JOB", help="help.jobs.job")
+        else:
+            command.add_argument("job", nargs="?", metavar="JOB", help="help.jobs.latest")
         command.set_defaults(verb=verb)
 
 
@@ -37,13 +42,14 @@ def add_apply_option(parser: Parser) -> None:
 def run_job(shell: Shell, method: str, params: Json, apply: bool) -> Json:
     """Start a job and print its report. At a terminal, a preview goes on to ask, and to apply."""
     report = follow(shell, method, {**params, "caller": this_caller(), "apply": apply})
+    approved = None
     if shell.interactive and any(item["status"] == "planned" for item in report["items"]):
         print_report(shell, report, asking=True)
         if not shell.confirm(shell.say("report.ask")):
             shell.print(shell.say("report.apply-later", job=report["jobId"]))
             return report
-        report = follow(shell, "jobs.apply", {"jobId": report["jobId"]})
-    print_report(shell, report)
+        approved, report = report, follow(shell, "jobs.apply", {"jobId": report["jobId"]})
+    print_report(shell, report, approved=approved)
     return report
 
 
@@ -74,15 +80,15 @@ def watch(shell: Shell, job: Json) -> Json:
         bar.close()
 
 
-def print_report(shell: Shell, report: Json, asking: bool = False) -> None:
-    """`asking`: a question follows, so there is no need to say how to apply."""
+def print_report(shell: Shell, report: Json, **manner: Any) -> None:
+    """`manner` is that of `report.render`."""
     if failure := report["failure"]:
         report["error"] = {"code": failure["code"], "message": shell.word("error", failure)}
         shell.warn(f"dshctl: {report['error']['message']}")
     if not shell.json:
         from dshd.cli.report import render
 
-        if text := render(shell, report, asking):
+        if text := render(shell, report, **manner):
             shell.print(text)
         return
     for notice in report["notices"]:
@@ -110,7 +116,8 @@ def _list(shell: Shell, arguments: Namespace) -> None:
 
 
 def _act(shell: Shell, arguments: Namespace) -> int:
-    verb, job = arguments.verb, {"jobId": arguments.job.strip().lower()}
+    verb = arguments.verb
+    job = {"jobId": _latest(shell, verb) if arguments.job is None else arguments.job.strip().lower()}
     if verb == "apply":
         report = follow(shell, "jobs.apply", job)
     else:
@@ -120,10 +127,24 @@ def _act(shell: Shell, arguments: Namespace) -> int:
         return 0
     if verb == "cancel" and report["state"] == "done":
         raise DshdError("too-late-to-cancel", job=report["jobId"])
-    print_report(shell, report)
+    print_report(shell, report, full=verb == "show")
     if verb in ("apply", "watch"):
         return exit_status(report)
     return EXIT_FAILED if verb != "show" and report["state"] == "needs-attention" else 0
+
+
+def _latest(shell: Shell, verb: str) -> str:
+    """Never one behind a job that is applied or undone already: saying it twice must not reach further back."""
+    from dshd.cli.report import is_idle
+
+    jobs = [job for job in shell.call("jobs.list", {})["jobs"] if not is_idle(job["state"], job["counts"])]
+    if verb == "undo":
+        jobs = [job for job in jobs if job["state"] != "planned"]
+    elif verb in ("watch", "cancel"):
+        jobs.sort(key=lambda job: job["state"] != "running")
+    if not jobs:
+        raise DshdError("usage", cause=shell.say("usage.no-job"), command=f"dshctl jobs {verb}")
+    return str(jobs[0]["jobId"])
 
 
 class Bar:

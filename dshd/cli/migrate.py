@@ -50,9 +50,10 @@ def _migrate(shell: Shell, arguments: Namespace) -> int:
         "password": _password(shell, backup, arguments.password_stdin),
     }
     report = follow(shell, "migrate.start", params)
+    approved = None
     if shell.interactive and any(item["status"] == "planned" for item in report["items"]):
-        report = _approve(shell, report)
-    print_report(shell, report)
+        approved, report = report, _approve(shell, report)
+    print_report(shell, report, approved=approved)
     return exit_status(report)
 
 

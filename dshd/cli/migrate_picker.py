@@ -7,6 +7,7 @@ from typing import Any
 import questionary
 
 from dshd.cli.layout import cut, harmless
+from dshd.cli.report import losses
 from dshd.cli.shell import Shell
 
 Json = dict[str, Any]
@@ -37,7 +38,9 @@ def pick_sessions(shell: Shell, items: list[Json]) -> list[str]:
             row = shell.say("migrate.row", title=_name(item), events=item["facts"]["events"], old=old, new=new)
             choices.append(questionary.Choice(_fitted(row), id, checked=True))
     keys = shell.say("migrate.keys-many")
-    return list(questionary.checkbox(shell.say("migrate.pick-sessions"), choices, instruction=keys).unsafe_ask())
+    # Erased, or it would leave an English "done (2 selections)" behind.
+    question = questionary.checkbox(shell.say("migrate.pick-sessions"), choices, instruction=keys, erase_when_done=True)
+    return list(question.unsafe_ask())
 
 
 def summary(shell: Shell, preview: Json, only: list[str]) -> str:
@@ -46,14 +49,13 @@ def summary(shell: Shell, preview: Json, only: list[str]) -> str:
         if item["status"] == "planned" and (item["sourceId"] in ids or item.get("parentId") in ids):
             ids.add(item["sourceId"])
             items.append(item)
-    losses = sum((Counter(item["losses"]) for item in items), Counter[str]())
     folders = Counter(item["cwd"] for item in items)
     return "\n".join(
         [
             # Once more, since a long list has pushed them off the screen.
             *(_refusal(shell, item) for item in preview["items"] if item["status"] == "failed"),
             *(shell.say("migrate.total", count=count, cwd=cwd) for cwd, count in folders.items()),
-            *(f"    {count} × {shell.say(f'loss.{kind}')}" for kind, count in losses.items()),
+            *(f"    {line}" for line in losses(shell, items)),
             *(shell.say("report.warning", text=shell.word("warning", each)) for each in preview["warningCodes"]),
             *(shell.word("notice", notice) for notice in preview["notices"]),
         ]

@@ -32,7 +32,8 @@ class Parser(argparse.ArgumentParser):
     def command(self, name: str, run: Command | None = None, *, help: str) -> Parser:
         """Add a subcommand. `run(shell, arguments)` returns the exit status, or None for 0."""
         if self._commands is None:
-            self._commands = self.add_subparsers(title="commands", metavar="COMMAND", required=True, prog=self.prog)
+            needed = not self.get_default("run")
+            self._commands = self.add_subparsers(title="commands", metavar="COMMAND", required=needed, prog=self.prog)
         parser: Parser = self._commands.add_parser(name, shell=self._shell, help=help, description=help)
         if run:
             parser.runs(run)

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from dshd.cli.layout import moment, table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from dshd.cli.shell import Json, Shell
 
+_DETAILED = 3  # More items than this get a line each, and their details are added up.
 _SKIPPED_SHOWN = 10
 _STATUSES = ("planned", "written", "skipped", "failed")
+_SHORT_ID = r"(?:[a-z]+[-_])*.{0,13}"  # A prefix names it too, once it is past the likes of `shuttle-claude-code-`.
 
 
-def render(shell: Shell, report: Json, asking: bool) -> str:
-    sections = (_items(shell, report["items"]), _remarks(shell, report), _ending(shell, report, asking))
+def render(shell: Shell, report: Json, asking: bool = False, approved: Json | None = None, full: bool = False) -> str:
+    """`asking`: a question follows. `approved`: the preview that is still on the screen, and is not repeated."""
+    items, remarks = report["items"], list(_remarks(shell, report))
+    is_brief = len(items) > _DETAILED and not full
+    if approved:
+        listing, said = _news(shell, items, approved["items"], is_brief), set(_remarks(shell, approved))
+        remarks = [remark for remark in remarks if remark not in said]
+    else:
+        listing = _batch(shell, items) if is_brief else _table(shell, items, is_brief=False)
+    sections = (listing, remarks, _ending(shell, report, asking, is_brief))
     return "\n\n".join(filter(None, map("\n".join, sections)))
 
 
@@ -28,8 +39,8 @@ def render_jobs(shell: Shell, listing: Json) -> str:
         (
             job["jobId"],
             moment(job["startedAt"]),
-            job["kind"] + (f" → {job['target']}" if job["target"] else ""),
-            shell.say(f"state.{job['state']}"),
+            shell.say(f"panel.jobs.kind.{job['kind']}") + (f" → {job['target']}" if job["target"] else ""),
+            shell.say("report.idle" if is_idle(job["state"], job["counts"]) else f"state.{job['state']}"),
             _counts(shell, job["counts"]),
         )
         for job in listing["jobs"]
@@ -37,44 +48,105 @@ def render_jobs(shell: Shell, listing: Json) -> str:
     return table([shell.say(f"column.{name}") for name in ("job", "started", "kind", "state", "items")], rows)
 
 
-def _items(shell: Shell, items: list[Json]) -> Iterator[str]:
+def is_idle(state: str, counts: dict[str, int]) -> bool:
+    """Whether a job found nothing to do."""
+    return state in ("planned", "done") and not any(map(counts.get, ("planned", "written", "failed")))
+
+
+def losses(shell: Shell, items: Iterable[Json]) -> list[str]:
+    total = Counter[str]()
+    for item in items:
+        total.update(item["losses"])
+    return [f"{count} × {shell.say(f'loss.{kind}')}" for kind, count in total.items()]
+
+
+def _news(shell: Shell, items: list[Json], previewed: list[Json], is_brief: bool) -> Iterator[str]:
+    """What went otherwise than the preview said, and how to go on."""
+    expected = {item["sourceId"]: (item.get("reason"), item["losses"]) for item in previewed}
+    surprises = [
+        item
+        for item in items
+        if item.get("reason") != "not-selected"
+        and expected.get(item["sourceId"]) != (item.get("reason"), item["losses"])
+    ]
+    yield from _batch(shell, surprises) if is_brief else _table(shell, surprises, is_brief=False)
+    if not is_brief:
+        yield from (line for item in items if item not in surprises for line in _resume(shell, item))
+
+
+def _batch(shell: Shell, items: list[Json]) -> Iterator[str]:
+    """Failures come last, where a long table leaves them on the screen."""
     skipped = [item for item in items if item["status"] == "skipped"]
-    shown = items if len(skipped) <= _SKIPPED_SHOWN else [item for item in items if item["status"] != "skipped"]
-    if shown:
-        headings = [shell.say(f"column.{name}") for name in ("status", "id", "messages", "tokens", "title")]
-        heading, *lines = table(headings, [_row(shell, item) for item in shown]).split("\n")
-        yield heading
-        for item, line in zip(shown, lines, strict=True):
-            yield line
-            yield from (f"    {detail}" for detail in _details(shell, item))
-    if shown is not items:
+    copied = [item for item in items if item["status"] in ("planned", "written")]
+    failed = [item for item in items if item["status"] == "failed"]
+    are_few_skipped = len(skipped) <= _SKIPPED_SHOWN
+    yield from _table(shell, [*copied, *(skipped if are_few_skipped else ()), *failed], is_brief=True)
+    if not are_few_skipped:
         examples = {item["reason"]: item for item in skipped}
         for reason, count in Counter(item["reason"] for item in skipped).items():
             yield shell.say("report.skipped-many", count=count, reason=_reason(shell, examples[reason]))
+    if totals := list(_totals(shell, copied)):
+        yield from ("", shell.say("report.in-all"), *(f"    {line}" for line in totals))
+
+
+def _totals(shell: Shell, items: list[Json]) -> Iterator[str]:
+    if folders := {item["cwd"] for item in items if "cwd" in item}:
+        where = shell.say("report.folders", count=len(folders)) if len(folders) > 1 else min(folders)
+        yield shell.say("report.batch-route", source=items[0]["source"], target=items[0]["target"], folders=where)
+    for change, count in Counter(line for item in items for line in _changes(shell, item)).items():
+        yield f"{count} × {change}"
+    yield from losses(shell, items)
+
+
+def _table(shell: Shell, items: list[Json], is_brief: bool) -> Iterator[str]:
+    if not items:
+        return
+    headings = [shell.say(f"column.{name}") for name in ("status", "id", "messages", "tokens", "title")]
+    heading, *lines = table(headings, [_row(shell, item) for item in items]).split("\n")
+    yield heading
+    for item, line in zip(items, lines, strict=True):
+        yield line
+        if "reason" in item:
+            yield f"    {_reason(shell, item)}"
+        if not is_brief:
+            yield from (f"    {detail}" for detail in _details(shell, item))
+        elif item.get("change") == "diverged":
+            yield f"    {shell.say('change.diverged')}"
 
 
 def _row(shell: Shell, item: Json) -> tuple[object, ...]:
     id, tokens = item["sourceId"], item.get("estimatedTokens")
-    short_id = id if len(id) <= 20 or item["status"] == "failed" else id[:18]  # A prefix names it too.
+    short_id = id if len(id) <= 20 or item["status"] == "failed" else re.findall(_SHORT_ID, id)[0]
     status = shell.say(f"status.{item['status']}")
     return status, short_id, item["messageCount"], f"~{tokens:,}" if tokens else "", item.get("title") or ""
 
 
 def _details(shell: Shell, item: Json) -> Iterator[str]:
-    if "reason" in item:
-        yield _reason(shell, item)
-    elif item.get("change", "new") != "new":
-        yield shell.say(f"change.{item['change']}")
     if item["status"] == "planned" and "cwd" in item:
         yield shell.say("report.route", source=item["source"], target=item["target"], cwd=item["cwd"])
-    if item.get("preset") != item.get("targetPreset"):
-        yield shell.say("report.preset", old=item.get("preset") or "-", new=item.get("targetPreset") or "-")
-    yield from (f"{count} × {shell.say(f'loss.{kind}')}" for kind, count in item["losses"].items())
+    if "reason" not in item:
+        yield from _changes(shell, item)
+    yield from losses(shell, [item])
+    yield from _resume(shell, item)
+
+
+def _changes(shell: Shell, item: Json) -> Iterator[str]:
+    if item.get("change", "new") != "new":
+        yield shell.say(f"change.{item['change']}")
+    if item.get("preset") not in (None, item.get("targetPreset")):
+        yield shell.say("report.preset", old=item["preset"], new=item.get("targetPreset") or "-")
+
+
+def _resume(shell: Shell, item: Json) -> Iterator[str]:
     if item["status"] != "planned" and "resume" in item:
         yield shell.say("report.resume", command=item["resume"])
+        if item["target"] == "dsh" and item.get("title"):  # No argument makes it open one session.
+            yield shell.say("report.pick-in-dsh", title=" ".join(item["title"].split()))
 
 
 def _reason(shell: Shell, item: Json) -> str:
+    if item["reason"] == "file-exists":  # Its own wording is the one that Shuttle's scripts match.
+        return shell.say("report.already-there")
     return shell.word("error", {"code": item["reason"], "facts": item.get("facts")})
 
 
@@ -89,16 +161,18 @@ def _remarks(shell: Shell, report: Json) -> Iterator[str]:
         yield shell.say("report.quarantine", path=report["quarantine"], job=report["jobId"])
 
 
-def _ending(shell: Shell, report: Json, asking: bool) -> Iterator[str]:
+def _ending(shell: Shell, report: Json, asking: bool, is_brief: bool) -> Iterator[str]:
     counts, job = Counter(item["status"] for item in report["items"]), report["jobId"]
     if report["failure"] and not counts:
         return
-    if report["state"] in ("planned", "done") and not (counts["planned"] or counts["written"] or counts["failed"]):
+    if is_idle(report["state"], counts):
         yield shell.say("report.nothing")
         return
     yield shell.say(
         "report.ending", job=job, state=shell.say(f"state.{report['state']}"), counts=_counts(shell, counts)
     )
+    if is_brief:
+        yield shell.say("report.more", job=job)
     if counts["planned"] and not asking:
         yield shell.say("report.apply-later", job=job)
     elif counts["written"] and report["state"] == "done":
@@ -106,4 +180,6 @@ def _ending(shell: Shell, report: Json, asking: bool) -> Iterator[str]:
 
 
 def _counts(shell: Shell, counts: dict[str, int]) -> str:
-    return ", ".join(f"{counts[name]} {shell.say(f'status.{name}')}" for name in _STATUSES if counts.get(name)) or "-"
+    present = filter(counts.get, _STATUSES)
+    parts = (shell.say("report.count", count=counts[name], status=shell.say(f"status.{name}")) for name in present)
+    return shell.say("report.comma").join(parts) or "-"

@@ -11,9 +11,8 @@ import msgspec
 from msgspec import Meta, field
 
 from dshd.api import Params
-from dshd.api.catalog import MAX_QUERY_CHARACTERS, READ, Offset, Read, Row, Rows
+from dshd.api.catalog import MAX_QUERY_CHARACTERS, Offset, Rows
 from dshd.api.jobs import Report
-from dshd.catalog.lookup import same_folder
 from dshd.client import Client, describe
 from dshd.config import settings
 from dshd.config.caller import Caller
@@ -104,23 +103,10 @@ class Toolbox:
         return {key: value for key, value in msgspec.to_builtins(record).items() if key != "settings"}
 
     def _list(self, chat: Chat, request: ListConversations) -> object:
-        return self._shown(chat, self._client(chat).conversations(**_selection(chat, request)))
+        return _rows(self._client(chat).conversations(**_selection(chat, request)))
 
     def _search(self, chat: Chat, request: SearchConversations) -> object:
-        return self._shown(chat, self._client(chat).search(request.query, **_selection(chat, request)))
-
-    def _shown(self, chat: Chat, rows: Rows) -> object:
-        """Without the warnings, which name other projects' files, and without what quotes a copy that moved away."""
-        client, folder = self._client(chat), _scope(chat)
-
-        def is_ours(row: Row, folder: str) -> bool:
-            if row.found_in not in (None, row.ref):
-                quoted = client.call(READ, Read(caller=client.caller, ref=row.found_in, limit=1)).conversation
-                return same_folder(quoted.cwd, folder) and same_folder(row.cwd, folder)
-            return same_folder(row.cwd, folder)
-
-        shown = [row for row in rows.conversations if not folder or is_ours(row, folder)]
-        return {"conversations": shown, "next": rows.next}
+        return _rows(self._client(chat).search(request.query, **_selection(chat, request)))
 
     def _preview(self, chat: Chat, request: PreviewTransfer) -> object:
         folder, source, named = _scope(chat), request.source or None, request.conversations
@@ -173,7 +159,13 @@ def _scope(chat: Chat) -> str | None:
 
 
 def _selection(chat: Chat, request: ListConversations) -> dict[str, Any]:
-    return {"folder": _scope(chat), "tool": request.tool or None, "offset": request.offset, "limit": SHOWN}
+    page = {"offset": request.offset, "limit": SHOWN}
+    return {"folder": _scope(chat), "confined": True, "tool": request.tool or None, **page}
+
+
+def _rows(rows: Rows) -> object:
+    """Without the warnings, which name other projects' files."""
+    return {"conversations": rows.conversations, "next": rows.next}
 
 
 def _report(report: Report) -> object:

@@ -6,7 +6,7 @@ import pytest
 
 from dshd.cli.layout import table, width, wrap
 from dshd.cli.main import COMMANDS, INTERNAL
-from tests.support.conversations import ClaudeLog, stored
+from tests.support.conversations import KEY, ClaudeLog, stored
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal or bash")
 
@@ -55,8 +55,36 @@ def test_at_a_terminal_continue_previews_asks_and_opens(home, answer, copies):
     assert process.communicate(timeout=60)[1] == ""
     shown = os.read(screen, 99_999).decode()
     assert "fix the" in shown and "Apply this?" in shown and "\x1b" not in shown
+    assert shown.count("fix the") == 1 and shown.count("Resume:") == copies
     assert len(stored(home, "pi")) == copies
     assert (f"pi opened in {home.project} with --session" if copies else "dshctl jobs apply") in shown
+
+
+def test_jobs_means_the_latest_that_had_something_to_do_and_reaches_no_further(home):
+    home.run("jobs", "undo", status=2)
+    ClaudeLog.new(home).turn("q")
+    home.run("continue", "dsh", "--apply")
+    home.run("continue", "codex")
+    previewed = home.json("continue", "pi")["jobId"]
+    assert home.json("jobs", "apply")["jobId"] == previewed
+    home.run("jobs", "apply", status=1)
+    assert "already has" in home.run("continue", "pi").out
+    home.run("continue", "reasonix")
+    for _ in range(2):
+        assert home.json("jobs", "undo")["jobId"] == previewed
+    assert [len(stored(home, tool)) for tool in ("dsh", "codex", "pi")] == [1, 0, 0]
+    assert len(home.json("jobs")["jobs"]) == 5
+    home.run("jobs", "purge", status=2)
+
+
+def test_a_batch_has_a_line_for_each_and_adds_up_the_rest(home):
+    for number in range(8):
+        ClaudeLog.new(home).turn(f"question {number} {KEY}")
+    report = home.run("continue", "dsh", "--from", "claude", "--all", "--apply").out
+    assert report.count("written  ") == 8 and report.count("keys masked") == 1 and "Resume" not in report
+    assert f"claude-code → dsh, in {home.project}" in report
+    details = home.run("jobs", "show").out
+    assert details.count("keys masked") == details.count("Resume") == details.count("Then choose “question") == 8
 
 
 def test_config_set_keeps_comments_and_names_a_wrong_key(home):

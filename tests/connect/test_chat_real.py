@@ -9,7 +9,6 @@ import pytest
 
 from dshd.api.daemon import EngineStarted, EngineStopped
 from dshd.client import Client
-from tests.support import model_replies
 from tests.support.clients import client, history
 from tests.support.conversations import ClaudeLog, caller_of, prose, stored
 from tests.support.home import wait_for
@@ -167,12 +166,7 @@ def test_claude_code_hands_its_conversation_on(home):
     assert "dshd" not in claude.run(home.project, "mcp", "list")
 
 
-def test_codex_hands_its_conversation_on(home, monkeypatch):
-    def namespaced(reply, serial):
-        for event in model_replies.responses(reply, serial):
-            yield event.replace('"name": "mcp__dshd__', '"namespace": "mcp__dshd", "name": "')
-
-    monkeypatch.setitem(model_replies.STREAMS, "responses", namespaced)
+def test_codex_hands_its_conversation_on(home):
     codex = client("codex", home.path)
     home.run("connect", "codex", "--apply")
     codex.model.script = PreviewThenApply(codex.model, "mcp__dshd__", to="pi")

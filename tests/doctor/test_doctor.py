@@ -168,7 +168,7 @@ def test_it_only_reads_and_is_safe_to_paste(bare, language):
     run = bare.run("doctor", "--lang", language, status=1)
     assert {name: data for name, data in files_under(bare.path).items() if not name.startswith("dshd/")} == before
     assert "~/.dsh/sessions/--elsewhere--" in run.out
-    assert "(sync)" in run.out.replace("（", "(").replace("）", ")")
+    assert {"en": "(sync)", "zh": "（同步）"}[language] in run.out
     for private in ("private", KEY[:16], "127.0.0.1", str(bare.path), getpass.getuser(), "{"):
         assert private not in run.out + run.err
 

@@ -40,6 +40,7 @@ def test_what_was_said_in_a_copy_in_another_project_stays_there(home):
     with serving(home) as server:
         assert server.use("search_conversations", query="pears")["conversations"] == []
         assert str(other) not in json.dumps(server.use("list_conversations"))
+        assert [row["id"] for row in server.use("search_conversations", query="apples")["conversations"]] == [log.id]
         log.turn("plums")
         assert server.use("search_conversations", query="pears")["conversations"] == []
         assert [row["id"] for row in server.use("list_conversations")["conversations"]] == [log.id]

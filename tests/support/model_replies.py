@@ -62,6 +62,8 @@ def responses(reply, serial):
         items.append({"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content})
     for call_id, name, arguments in reply.get("calls", ()):
         call = {"call_id": call_id, "name": name, "arguments": json.dumps(arguments)}
+        if name.startswith("mcp__"):  # Codex offers each MCP server's tools as a namespace.
+            call["namespace"], _, call["name"] = name.rpartition("__")
         items.append({"type": "function_call", "id": f"fc_{call_id}", **call})
 
     yield event("response.created", response={"id": f"resp_{serial}"})
