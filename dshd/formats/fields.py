@@ -4,6 +4,7 @@ import binascii
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import pybase64
 
@@ -28,7 +29,13 @@ def parse_time(text: str) -> int:
 
 def format_time(milliseconds: int) -> str:
     """As JavaScript's toISOString."""
-    return (_EPOCH + milliseconds * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+    minute, rest = divmod(milliseconds, 60_000)
+    return f"{_minute_text(minute)}:{rest // 1000:02}.{rest % 1000:03}Z"
+
+
+@lru_cache(maxsize=16)
+def _minute_text(minute: int) -> str:
+    return (_EPOCH + timedelta(minutes=minute)).isoformat()[:16]
 
 
 def whole(count: Count) -> int:

@@ -81,11 +81,15 @@ class Stage:
 
     @contextmanager
     def create(self, target: Path) -> Iterator[BinaryIO]:
-        with fs.create(self.path(target), buffering=-1) if self.folder else nullcontext() as file:
+        with self._open(self.path(target)) if self.folder else nullcontext() as file:
             sink = _Sink(file)
             with io.BufferedWriter(sink, _BUFFER_BYTES) as writer:
                 yield writer
         self._digests[target] = sink.hash.hexdigest()
+
+    def _open(self, path: Path) -> BinaryIO:
+        """Only an attachment can be there already, staged for an earlier conversation. Its name is its content."""
+        return open(os.devnull, "wb") if path.exists() else fs.create(path, buffering=-1)
 
     def write(self, target: Path, data: bytes) -> None:
         with self.create(target) as file:

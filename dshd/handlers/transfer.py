@@ -1,6 +1,8 @@
 """`dshctl import`, `export` and `continue`."""
 
 import os
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import anyio
@@ -21,6 +23,7 @@ from dshd.transfer.survey import Survey, Task, survey, survey_previewed
 _THREAD_BYTES = 32 << 20
 _TASK_BYTES = 64 << 10  # What one more file costs, in bytes converted.
 _MAX_PROCESSES = 4
+_BATCH_TASKS = 250  # What a worker holds, and sends back, at a time.
 
 
 class TransferHandlers(Handlers):
@@ -68,10 +71,13 @@ async def _convert_all(
     changes: dict[int, Change | None] = {}
 
     async def convert_lane(number: int, lane: list[Task]) -> None:
-        batch = Batch(request, lane, found.held, ledger, stage and stage / str(number), job.record.started_at)
-        converted: Converted = await run(convert, batch)
-        changes.update(zip(map(id, lane), converted.changes, strict=True))
-        found.plan.warnings += converted.warnings
+        for index, part in enumerate(_parts(lane)):
+            batch = Batch(
+                request, part, found.held, ledger, stage and stage / f"{number}-{index}", job.record.started_at
+            )
+            converted: Converted = await run(convert, batch)
+            changes.update(zip(map(id, part), converted.changes, strict=True))
+            found.plan.warnings += converted.warnings
 
     job.begin("converting", sum(task.size for task in tasks))
     async with anyio.create_task_group() as lanes:
@@ -95,6 +101,17 @@ def _share_out(tasks: list[Task], count: int) -> list[list[Task]]:
         lanes[lightest] += sorted(family, key=lambda task: -task.size)
         weights[lightest] += sum(map(_weight, family))
     return [lane for lane in lanes if lane]
+
+
+def _parts(lane: list[Task]) -> Iterator[list[Task]]:
+    part: list[Task] = []
+    for _, family in groupby(lane, key=lambda task: task.family):
+        part += family
+        if len(part) >= _BATCH_TASKS:
+            yield part
+            part = []
+    if part:
+        yield part
 
 
 def _add_notices(plan: Plan, request: api.Transfer) -> None:

@@ -41,7 +41,7 @@ class Converted(Struct):
 
 def convert(advance: Advance, batch: Batch) -> Converted:
     converter = _Converter(batch, advance)
-    changes = [converter.convert(task, index) for index, task in enumerate(batch.tasks)]
+    changes = [converter.convert(task) for task in batch.tasks]
     return Converted(changes, converter.warnings)
 
 
@@ -56,12 +56,13 @@ class _Converter:
         self._lineage = Lineage(self._target, batch.held, batch.ledger)
         self._key, self._options = self._target.key, options_digest(request)
         self.warnings: list[Message] = []
+        self._room = 0  # Conversations share a folder of the stage, until one leaves there what nobody vouches for.
 
-    def convert(self, task: Task, index: int) -> Change | None:
+    def convert(self, task: Task) -> Change | None:
         """One bad conversation fails alone; a target that cannot be written fails the job."""
         change = Change(Item(task.found.id, task.tool, self._target.tool, "planned", 0, {}))
         pin = task.previewed.pin if task.previewed else None if self._batch.stage else {}
-        stage = Stage(self._target.home, self._batch.stage and self._batch.stage / str(index))
+        stage = Stage(self._target.home, self._batch.stage and self._batch.stage / str(self._room))
         source = None
         try:
             source = Source(self._sources[task.tool], task.found, task.size, self._advance, pin)
@@ -78,6 +79,7 @@ class _Converter:
             else:
                 change.item.refuse("failed", why)
         finally:
+            self._room += not change.steps
             self._advance(source.unreported if source else task.size)
         return change
 
