@@ -27,7 +27,7 @@ def commands_in(page):
     """The words of each dshctl command in a code block or in backticks."""
     for line in re.findall(r"(?m)(?:^|`)dshctl ([^`\n]+)", re.sub(r"(?m)^dshctl ·.*", "", text_of(page))):
         words = shlex.split(re.split(r" [#>|] | \\\|", line)[0])
-        yield ["codex" if word == "TOOL" else word.split("\\|")[0] for word in words]
+        yield ["codex" if word == "TOOL" else re.split(r"\\?\|", word)[0] for word in words]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -51,7 +51,7 @@ class Rows(Record):
 
 
 class Encoded(Record):
-    json: str  # `Rows`.
+    json: bytes  # `Rows`. It travels as base64, in half the time of escaped text.
     warnings: list[Message]
 
 

@@ -36,10 +36,13 @@ class View:
 
     def search(self, request: Search, selected: Selected, index: FullText) -> Rows:
         searchable, here = index.searchable(selected), self.families.in_folder(request.caller.cwd)
-        ordered = sorted(selected, key=lambda pair: id(pair[0]) not in here) if here else selected
         end = request.offset + (request.limit or len(selected))
         with index.database.transaction() as connection:
-            rows = list(islice(self._matches(ordered, searchable, Finder(connection, request.query)), end + 1))
+            finder = Finder(connection, request.query)
+            likely = [selected[place] for place in finder.places(searchable.outline)]
+            if here:
+                likely.sort(key=lambda pair: id(pair[0]) not in here)
+            rows = list(islice(self._matches(likely, searchable, finder), end + 1))
         total, following = (None, end) if len(rows) > end else (len(rows), None)
         unread = [document.seen.found.path for document in searchable.unread]
         return Rows(rows[request.offset : end], total, following, self._warnings(unread))

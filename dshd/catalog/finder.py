@@ -39,6 +39,12 @@ class Finder:
         self._words = [_Word(connection, text) for text in dict.fromkeys(typed)]
         self._words.sort(key=lambda word: (not word.phrase, len(word.documents)))
 
+    def places(self, outline: list[tuple[int, str, int]]) -> dict[int, None]:
+        """Of (place, folded title, document number), the places that may have the rarest word, in order."""
+        text, numbers = self._words[0].text, self._words[0].documents
+        is_anywhere = not self._words[0].phrase
+        return {place: None for place, title, number in outline if number in numbers or text in title or is_anywhere}
+
     def may_match(self, folded_title: str, document: Document) -> bool:
         for word in self._words:
             if word.phrase and document.number not in word.documents and word.text not in folded_title:

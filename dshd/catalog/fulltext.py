@@ -26,6 +26,11 @@ class Searchable:
             for _, copies in selected
             for session in copies
         }
+        self.outline = [
+            (place, title, document.number)
+            for place, (_, copies) in enumerate(selected)
+            for title, document in (self.texts[id(session)] for session in copies)
+        ]
         self.unread = [document for _, document in self.texts.values() if document.trouble]
 
 

@@ -46,7 +46,9 @@ def add_show(parser: Parser) -> None:
 def _list(shell: Shell, arguments: Namespace) -> None:
     params = {"tool": arguments.tool, "folder": None if arguments.all else ".", "limit": arguments.limit}
     if shell.json:
-        print(_ask(shell, "catalog.listEncoded", params)["json"])
+        from binascii import a2b_base64
+
+        sys.stdout.buffer.writelines([a2b_base64(_ask(shell, "catalog.listEncoded", params)["json"]), b"\n"])
         return
     listing = _ask(shell, "catalog.list", params | {"limit": arguments.limit or _PAGE_ROWS})
     if rows := listing["conversations"]:

@@ -18,8 +18,9 @@ _FIRST_LINES, _LAST_LINES = 60, 10
 
 
 def main(session: str, line: str) -> int:
-    shell, output = Shell(json=False), io.StringIO()
-    with redirect_stdout(output), redirect_stderr(output):
+    shell, output = Shell(json=False), io.BytesIO()
+    stream = io.TextIOWrapper(output, "utf-8", "backslashreplace", write_through=True)
+    with redirect_stdout(stream), redirect_stderr(stream):
         try:
             status = _run(shell, f"dsh:{session}", _split(shell, line))
         except SystemExit:  # After --help.
@@ -27,7 +28,7 @@ def main(session: str, line: str) -> int:
         except Exception as error:
             shell.json, status = False, EXIT_FAILED
             shell.fail(explain(error))
-    lines = mask(output.getvalue())[0].replace("dshctl jobs ", "/shuttle jobs ").splitlines()
+    lines = mask(output.getvalue().decode())[0].replace("dshctl jobs ", "/shuttle jobs ").splitlines()
     if len(lines) > _FIRST_LINES + _LAST_LINES:
         lines[_FIRST_LINES:-_LAST_LINES] = [shell.say("slash.cut", count=len(lines) - _FIRST_LINES - _LAST_LINES)]
     print("\n".join(lines))

@@ -71,7 +71,7 @@ class CatalogHandlers(Handlers):
     @streams(api.LIST_ENCODED)
     async def listing_encoded(self, request: api.Selection, notify: Notify) -> api.Encoded:
         rows = await self.listing(request, notify)
-        return api.Encoded(jsonio.encode(rows).decode(), rows.warnings)
+        return api.Encoded(jsonio.encode(rows), rows.warnings)
 
     @streams(api.SEARCH)
     async def search(self, request: api.Search, notify: Notify) -> api.Rows:

@@ -77,6 +77,8 @@ def test_diverged_copies_hide_nothing(home):
     for word in ("common", "walrus", "penguin"):
         (row,) = home.json("search", word)["conversations"]
         assert row["id"] == item["targetId"] and word in home.run("show", row["foundIn"]).out
+    assert "> walrus" in home.run("search", "walrus", "--show").out
+    assert home.json("search", "narwhal", "--show", status=1)["error"]["code"] == "nothing-found"
     assert "not in the newest copy" in home.run("search", "walrus").out
     assert home.json("search", "walrus", "--tool", "pi")["conversations"] == []
 
@@ -91,7 +93,7 @@ async def test_changed_and_deleted_words_leave_the_index(home, daemon):
         other.path.unlink()
         assert await ids(ask, "walrus") == await ids(ask, "ephemeral") == []
         assert await ids(ask, "begin") == [log.id]
-    assert b"hello\nephemeral" not in (home.state / "index-text.db").read_bytes()
+    assert b"hemeral" not in (home.state / "index-text.db").read_bytes()  # A token shares its start with others.
     assert other.id.encode() not in (home.state / "index-heads.db").read_bytes()
 
 

@@ -26,7 +26,7 @@ def test_a_wrong_line_says_what_is_wrong(home):
 
 
 def test_a_long_report_is_cut_and_keeps_its_ending(home):
-    for number in range(60):
+    for number in range(80):
         ClaudeLog.new(home).turn(f"question {number}")
     _, text = slash(home, "import claude")
     assert len(text.splitlines()) == 71

@@ -2,9 +2,11 @@ import getpass
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,10 +15,10 @@ from dshd.config.tools import TOOLS
 from dshd.doctor import tools
 from dshd.doctor.privacy import Redactor
 from dshd.formats.checkup import Sign
-from tests.support import programs
+from tests.support import backups, programs
 from tests.support.clients import ClientError, client
 from tests.support.conversations import KEY, ClaudeLog, caller_of
-from tests.support.home import Home, files_under
+from tests.support.home import SAMPLES, Home, files_under
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="runs the fixes in sh")
 
@@ -215,3 +217,44 @@ def test_codex_threads_that_are_archived_or_of_another_provider(bare):
     assert "archived_sessions" in found["hidden-archived"]["path"]
     assert found["hidden-archived"]["fix"].startswith("codex unarchive ")
     assert "model_provider=another" not in found["codex-other-provider"]["fix"]
+
+
+def test_what_dshs_sidebar_leaves_out(bare):
+    kept = [backups.session(id, backups.conversation("q"), cwd=str(bare.project)) for id in ("archived", "torn")]
+    backups.place(
+        bare.path / ".dsh", *kept, backups.session("moved", backups.conversation("q"), cwd=str(bare.path / "gone"))
+    )
+    torn = next(bare.path.glob(f".dsh/sessions/*/torn/{LOG}"))
+    torn.write_bytes(torn.read_bytes()[:20])
+    ClaudeLog.new(bare).turn("makes a registry")
+    bare.run("continue", "dsh", "--from", "claude", "--apply")
+    path = bare.path / ".dsh/storages/workspace.json"
+    registry = json.loads(path.read_text())
+    registry["global"]["archivedSessionIds"] = ["archived"]
+    path.write_text(json.dumps(registry))
+    found = findings(bare)
+    hidden = {
+        code: finding["facts"]["id"] for code, finding in found.items() if finding["area"] == "dsh" and finding["path"]
+    }
+    assert hidden == {"hidden-archived": "archived", "dsh-unlisted": "torn", "dsh-folder-gone": "moved"}
+    mend(bare, found["dsh-folder-gone"])
+    assert "dsh-folder-gone" not in findings(bare)
+
+
+def test_opencode_sessions_that_its_list_lacks(bare):
+    data = bare.path / ".local/share/opencode"
+    (old := data / "storage/session/global/ses_old.json").parent.mkdir(parents=True)
+    old.write_text(json.dumps(json.loads((SAMPLES / "opencode/plain.json").read_bytes())["info"] | {"id": "ses_old"}))
+    with closing(sqlite3.connect(data / "opencode.db")) as database:
+        database.executescript((SAMPLES / "opencode/plain.db.sql").read_text("utf-8"))
+    found = findings(bare)
+    assert found["opencode-unmigrated"]["path"] == str(old)
+    assert found["hidden-folder-gone"]["area"] == "opencode"
+
+
+def test_json_at_a_terminal_has_no_real_path_either(bare):
+    age(ClaudeLog.new(bare).turn("old").path, 29)
+    screen, terminal = os.openpty()
+    assert bare.popen("dshctl", "doctor", "--json", stdout=terminal).communicate(timeout=60)[1] == ""
+    shown = os.read(screen, 99_999).decode()
+    assert '"path": "~/.claude/projects/' in shown and str(bare.path) not in shown
