@@ -42,7 +42,7 @@ class Job:
     async def claim(self, workroom: Path) -> Path | None:
         """Wait until no other job writes to this store. Returns the stage (not created yet); None in a preview.
 
-        Each item gets a folder of its own under the stage.
+        What is staged under it must mirror the store, in one folder or several.
         """
         if self.record.dry_run:
             return None

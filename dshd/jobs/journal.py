@@ -1,11 +1,15 @@
 """The journal: jobs, the provenance of copies, and pending wishes. All of its SQL is here."""
 
 import errno
+import gzip
 import hashlib
+import io
 import os
 import sqlite3
+import zlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +20,7 @@ from msgspec.structs import replace
 from dshd.api.jobs import Summary
 from dshd.errors import DshdError
 from dshd.jobs.record import JobRecord, Wish, now_ms
-from dshd.plan import Copy
+from dshd.plan import Change, Copy
 from dshd.system import fs
 from dshd.system.jsonio import decode_own, encode
 
@@ -28,7 +32,8 @@ BEGIN;
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY, state TEXT NOT NULL, started_at INTEGER NOT NULL,
     untidy INTEGER NOT NULL,  -- Its stage may still exist.
-    summary BLOB NOT NULL, record BLOB NOT NULL
+    summary BLOB NOT NULL,
+    record BLOB NOT NULL  -- Gzipped JSON lines: the job, then each of its changes. A large plan is never whole as text.
 );
 CREATE TABLE copies (
     job_id TEXT NOT NULL, id TEXT NOT NULL, undone INTEGER NOT NULL,
@@ -37,7 +42,7 @@ CREATE TABLE copies (
 );
 CREATE INDEX copies_by_job ON copies (job_id, id);
 CREATE INDEX copies_by_topic ON copies (topic);
-CREATE TABLE wishes (job_id TEXT PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE wishes (job_id TEXT PRIMARY KEY, due INTEGER NOT NULL, granted INTEGER NOT NULL, record BLOB NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -52,7 +57,7 @@ DELETE FROM copies WHERE rowid IN (
     WHERE new.job_id = ? AND NOT new.undone
 )
 """
-_SAVE_WISH = "INSERT OR REPLACE INTO wishes VALUES (?, ?)"
+_SAVE_WISH = "INSERT OR REPLACE INTO wishes VALUES (?, ?, ?, ?)"
 _OS_ERRORS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_READONLY: errno.EROFS}
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -68,22 +73,23 @@ class Journal:
         self._lock = anyio.Lock(fast_acquire=True)
 
     async def save(self, job: JobRecord, *more: Statement) -> None:
-        row = (job.id, job.state, job.started_at, encode(job.summary()), encode(job))
+        row = (job.id, job.state, job.started_at, encode(job.summary()), _packed(job))
         await self._write((_SAVE_JOB, [row]), *more)
 
     async def commit(self, job: JobRecord, copies: list[Copy], wish: Wish | None, undone: Iterable[str] = ()) -> None:
         """End a job together with what it leaves behind. `undone` are ids of its copies that were taken back."""
         await self.save(
             job,
-            ("INSERT INTO copies VALUES (?, ?, 0, ?, ?)", [(job.id, c.ref.id, _topic(c), encode(c)) for c in copies]),
+            ("INSERT INTO copies VALUES (?, ?, 0, ?, ?)", ((job.id, c.ref.id, _topic(c), encode(c)) for c in copies)),
             ("UPDATE copies SET undone = 1 WHERE job_id = ? AND id = ?", [(job.id, id) for id in undone]),
-            (_SAVE_WISH, [(job.id, encode(wish))] if wish else []),
+            (_SAVE_WISH, [_wish_row(wish)] if wish else []),
         )
 
     async def job(self, id: str) -> JobRecord:
-        if not (found := await self._records(JobRecord, "SELECT record FROM jobs WHERE id = ?", id)):
+        if not (rows := await self._read("SELECT record FROM jobs WHERE id = ?", id)):
             raise DshdError("unknown-job", job=id)
-        return found[0]
+        async with self._decoding():
+            return _unpacked(rows[0][0])
 
     async def summaries(self, offset: int, limit: int) -> tuple[list[Summary], int]:
         newest = "SELECT summary FROM jobs ORDER BY started_at DESC, rowid DESC LIMIT ? OFFSET ?"
@@ -112,11 +118,17 @@ class Journal:
         async with self._decoding():
             return await anyio.to_thread.run_sync(decoded) if rows else []
 
-    async def wishes(self) -> list[Wish]:
-        return await self._records(Wish, "SELECT record FROM wishes ORDER BY rowid")
+    async def wishes(self, *, due_by: int = -1, waiting: bool = False) -> list[Wish]:
+        """Those due by then, and with `waiting` also all that have not been granted."""
+        query = "SELECT record FROM wishes WHERE due <= ? OR (? AND NOT granted) ORDER BY rowid"
+        return await self._records(Wish, query, due_by, waiting)
+
+    async def next_wish_due(self) -> int | None:
+        due: int | None = (await self._read("SELECT min(due) FROM wishes"))[0][0]
+        return due
 
     async def save_wish(self, wish: Wish) -> None:
-        await self._write((_SAVE_WISH, [(wish.job_id, encode(wish))]))
+        await self._write((_SAVE_WISH, [_wish_row(wish)]))
 
     async def drop_wish(self, job_id: str) -> None:
         await self._write(("DELETE FROM wishes WHERE job_id = ?", [(job_id,)]))
@@ -131,7 +143,7 @@ class Journal:
         """SQLite's own check cannot see damage inside a record, so the next start is told of it."""
         try:
             yield
-        except ValueError:
+        except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
             await self._read(f"PRAGMA user_version = {_DAMAGED}")
             raise DshdError("journal-damaged", path=self._path) from None
 
@@ -158,6 +170,24 @@ class Journal:
                     yield
                 except sqlite3.DatabaseError as error:
                     raise _explained(error, self._path) from None
+
+
+def _packed(job: JobRecord) -> bytes:
+    records = chain([replace(job, plan=replace(job.plan, changes=[]))], job.plan.changes)
+    with gzip.open(buffer := io.BytesIO(), "wb", compresslevel=1) as file:
+        file.writelines(encode(record) + b"\n" for record in records)
+    return buffer.getvalue()
+
+
+def _unpacked(data: bytes) -> JobRecord:
+    with gzip.open(io.BytesIO(data)) as file:
+        job = decode_own(file.readline(), JobRecord)
+        job.plan.changes = [decode_own(line, Change) for line in file]
+    return job
+
+
+def _wish_row(wish: Wish) -> tuple[object, ...]:
+    return wish.job_id, wish.due, wish.granted, encode(wish)
 
 
 def _topic(copy: Copy) -> bytes:
@@ -200,6 +230,7 @@ async def _connect(path: Path) -> aiosqlite.Connection:
         if version > VERSION:
             raise DshdError("journal-newer", path=path)
         await connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        await connection.execute_fetchall("PRAGMA cache_size = -256")  # KiB. The daemon idles for weeks.
         if not version:
             await connection.executescript(_SCHEMA)
         elif version == _DAMAGED or [*map(tuple, await connection.execute_fetchall("PRAGMA quick_check"))] != [("ok",)]:

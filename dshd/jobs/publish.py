@@ -45,7 +45,7 @@ def beside(job: JobRecord, step: Put) -> Path:
 class Publisher:
     def __init__(self, job: JobRecord) -> None:
         self._job, self._store, self._stage = job, job.store(), job.room("stage")
-        self._touched: list[Path] = []
+        self._touched: set[Path] = set()
 
     def publish(self, advance: Advance) -> None:
         for folder in self._job.made:
@@ -179,15 +179,15 @@ class Publisher:
     def _move(self, source: Path, target: Path) -> None:
         self._make(target.parent)
         fs.rename_new(source, target)
-        self._touched.append(target.parent)
+        self._touched.add(target.parent)
         if not source.is_relative_to(self._stage):
-            self._touched.append(source.parent)
+            self._touched.add(source.parent)
 
     def _make(self, folder: Path) -> None:
-        self._touched += (made.parent for made in fs.make_folders(folder))
+        self._touched.update(made.parent for made in fs.make_folders(folder))
 
     def _sync(self) -> None:
-        fs.sync_all(folder for folder in dict.fromkeys(self._touched) if folder.is_dir())
+        fs.sync_all(filter(Path.is_dir, sorted(self._touched)))
         self._touched.clear()
 
 

@@ -31,11 +31,10 @@ class Wishes:
         while True:
             self._woken = anyio.Event()
             async with self.lock:
-                for wish in await self._journal.wishes():
-                    if wish.due <= now_ms() or (is_first and not wish.granted):
-                        await self._try(wish)
+                for wish in await self._journal.wishes(due_by=now_ms(), waiting=is_first):
+                    await self._try(wish)
                 is_first = False
-                due = min((wish.due for wish in await self._journal.wishes()), default=None)
+                due = await self._journal.next_wish_due()
             with anyio.move_on_after(None if due is None else max(_RETRY_SECONDS, (due - now_ms()) / 1000)):
                 await self._woken.wait()
 
@@ -43,7 +42,7 @@ class Wishes:
         """Returns notices for the job's report."""
         # An entry that an undo has yet to take out would pass for ours, and then go.
         ours = {listing.id for listing in wish.gain}
-        earlier = (other for other in await self._journal.wishes() if other.target == wish.target and not other.granted)
+        earlier = (other for other in await self._journal.wishes(waiting=True) if other.target == wish.target)
         if in_the_way := [listing for other in earlier for listing in other.lose if listing.id in ours]:
             wish.lose += in_the_way
             await self._journal.save_wish(wish)

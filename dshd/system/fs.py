@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -25,6 +26,7 @@ _RENAME_NOREPLACE = 1
 _RENAME_EXCL = 4
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _SYNC_THREADS = 8
+_SYNC_GROUP = 512
 
 
 class _PrivateFile(io.FileIO):
@@ -80,16 +82,14 @@ def sync(path: Path, *, drain: bool = True) -> None:
 
 def sync_all(paths: Iterable[Path]) -> None:
     """Syncs that are in flight together share the file system's journal commits."""
-    unique = list(dict.fromkeys(paths))
-    if len(unique) <= _SYNC_THREADS:
-        for path in unique:
-            sync(path, drain=False)
-    else:
-        with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-            list(pool.map(partial(sync, drain=False), unique))
-    if sys.platform == "darwin":  # One drain covers all that was flushed to that device before; see fcntl(2).
-        for path in {path.stat().st_dev: path for path in unique}.values():
-            sync(path)
+    stream, devices = iter(paths), dict[int, Path]()
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        while group := list(dict.fromkeys(islice(stream, _SYNC_GROUP))):
+            list((pool.map if len(group) > _SYNC_THREADS else map)(partial(sync, drain=False), group))
+            if sys.platform == "darwin":
+                devices |= {path.stat().st_dev: path for path in group}
+    for path in devices.values():  # One drain covers all that was flushed to that device before; see fcntl(2).
+        sync(path)
 
 
 def rename_new(source: Path, target: Path) -> None:

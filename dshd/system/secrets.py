@@ -1,9 +1,10 @@
 """Recognise keys by shapes that ordinary text and code do not have."""
 
 import re
+import threading
 from collections.abc import Iterator
 
-from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, MatchKind
+import hyperscan
 
 _TOKEN = "[A-Za-z0-9_-]"
 _ALNUM = "[A-Za-z0-9]"
@@ -39,26 +40,47 @@ _SHAPES = {
     ),
 }
 _BY_PREFIX = [(prefix, kind, re.compile(key)) for kind, (prefixes, key) in _SHAPES.items() for prefix in prefixes]
-# One regular expression over all text would cost more than the rest of a conversion.
-_PREFIXES = AhoCorasick([prefix for prefix, _, _ in _BY_PREFIX], matchkind=MatchKind.LeftmostFirst)
-# Most text has no prefix at all. On bytes that is seen twice as fast, since no positions need translating.
-_ANY_PREFIX = BytesAhoCorasick([prefix.encode() for prefix, _, _ in _BY_PREFIX], matchkind=MatchKind.LeftmostFirst)
 _MIN_DISTINCT_CHARACTERS = 8  # Fewer is a placeholder, such as sk-00000000.
 _PLACEHOLDER = re.compile(r"x{12}|X{12}|[-_](?:your|YOUR)[-_]")
 # These end in a letter or digit, but are no part of a word: an escape in JSON or a URL, and a terminal's colour.
 _ESCAPE = re.compile(r"(?:\\[a-z]|\\u[0-9a-fA-F]{4}|%[0-9A-F]{2}|\[[0-9;]*[mK])\Z")
 
 
+class _Scanner(threading.local):
+    """Python's own regular expressions, run over all text, would cost more than the rest of a conversion."""
+
+    def __init__(self) -> None:
+        self.prefixes = hyperscan.Database()
+        words = [prefix.encode() for prefix, _, _ in _BY_PREFIX]
+        self.prefixes.compile(words, ids=list(range(len(words))), literal=True)
+
+
+_scanner = _Scanner()
+
+
 def find(text: str) -> Iterator[tuple[str, int, int]]:
     """(kind, start, end) of each key."""
     done = 0
-    for index, start, _ in _PREFIXES.find_matches_as_indexes(text):
+    for start, index in _prefixes_in(text):
         _, kind, shape = _BY_PREFIX[index]
         if start < done or _inside_word(text, start) or not (match := shape.match(text, start)):
             continue
         done, part = match.end(), match.lastgroup or 0
         if kind == "private-key" or not _is_placeholder(match[part]):
             yield kind, match.start(part), done
+
+
+def _prefixes_in(text: str) -> list[tuple[int, int]]:
+    """(position, index in _BY_PREFIX), in the text's order."""
+    hits: list[tuple[int, int]] = []
+    data = text.encode(errors="replace")
+    _scanner.prefixes.scan(data, lambda index, _, end, *__: hits.append((end - len(_BY_PREFIX[index][0]), index)))
+    hits.sort()
+    offset = position = 0
+    for number, (start, index) in enumerate(hits):  # From bytes to characters.
+        offset, position = start, position + len(data[offset:start].decode())
+        hits[number] = position, index
+    return hits
 
 
 def _is_placeholder(key: str) -> bool:
@@ -77,8 +99,6 @@ def _inside_word(text: str, start: int) -> bool:
 
 def mask(text: str) -> tuple[str, int]:
     """The text with each key replaced by its kind, and how many there were. JSON text stays valid."""
-    if not _ANY_PREFIX.find_matches_as_indexes(text.encode(errors="surrogatepass")):
-        return text, 0
     pieces: list[str] = []
     done = 0
     for kind, start, end in find(text):

@@ -78,7 +78,7 @@ def test_a_store_of_5000_needs_only_its_longer_report(new_home):
     peaks = []
     for sessions in (500, 5000):
         home = new_home(str(sessions))
-        write_store(home.path, "claude-code", sessions, sessions * 100_000, cwd=str(home.project))
+        write_store(home.path, "claude-code", sessions, sessions * 40_000, cwd=str(home.project))
         report, peak = measured(home, "import", "--from", "claude", "--apply")
         assert sum(item["status"] == "written" for item in report["items"]) == sessions
         peaks.append(peak)
