@@ -38,12 +38,12 @@ def _start(shell: Shell, _: object) -> None:
 def _stop(shell: Shell, _: object) -> None:
     if running := launch.find():
         launch.stop(running[0], running[1]["pid"])
-    _print_status(shell, None)
+    _print_status(shell, None, "daemon.has-stopped" if running else "daemon.stopped")
 
 
-def _print_status(shell: Shell, hello: Json | None) -> None:
+def _print_status(shell: Shell, hello: Json | None, if_absent: str = "daemon.stopped") -> None:
     if hello:
         facts = {"pid": hello["pid"], "version": hello["version"], "busy": hello["busy"], "log": log_file()}
         shell.result({"running": True, **facts}, lambda: shell.say("daemon.running", **facts))
     else:
-        shell.result({"running": False, "version": __version__}, lambda: shell.say("daemon.stopped"))
+        shell.result({"running": False, "version": __version__}, lambda: shell.say(if_absent))

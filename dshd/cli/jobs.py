@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 
+from dshd.cli.parser import positive
 from dshd.config.tools import this_caller
 from dshd.errors import EXIT_CANCELLED, EXIT_FAILED, DshdError
 from dshd.i18n import say
@@ -25,7 +26,7 @@ _LISTED = 100
 def add_jobs(parser: Parser) -> None:
     parser.set_defaults(run=_list, limit=_LISTED)
     listing = parser.command("list", _list, help="help.jobs.list")
-    listing.add_argument("--limit", type=int, default=_LISTED, metavar="N", help="help.jobs.limit")
+    listing.add_argument("--limit", type=positive, default=_LISTED, metavar="N", help="help.jobs.limit")
     for verb in ("show", "watch", "apply", "cancel", "undo", "purge"):
         command = parser.command(verb, _act, help=f"help.jobs.{verb}")
         if verb == "purge":  # It cannot be taken back, so its job is never guessed.

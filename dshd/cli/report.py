@@ -15,20 +15,20 @@ if TYPE_CHECKING:
 
 _DETAILED = 3  # More items than this get a line each, and their details are added up.
 _SKIPPED_SHOWN = 10
-_STATUSES = ("planned", "written", "skipped", "failed")
+_STATUSES = ("planned", "written", "undone", "skipped", "failed")
 _SHORT_ID = r"(?:[a-z]+[-_])*.{0,13}"  # A prefix names it too, once it is past the likes of `shuttle-claude-code-`.
 
 
 def render(shell: Shell, report: Json, asking: bool = False, approved: Json | None = None, full: bool = False) -> str:
     """`asking`: a question follows. `approved`: the preview that is still on the screen, and is not repeated."""
-    items, remarks = report["items"], list(_remarks(shell, report))
+    items, remarks = [*map(_as_told, report["items"])], list(_remarks(shell, report))
     is_brief = len(items) > _DETAILED and not full
     if approved:
         listing, said = _news(shell, items, approved["items"], is_brief), set(_remarks(shell, approved))
         remarks = [remark for remark in remarks if remark not in said]
     else:
         listing = _batch(shell, items) if is_brief else _table(shell, items, is_brief=False)
-    sections = (listing, remarks, _ending(shell, report, asking, is_brief))
+    sections = (listing, remarks, _ending(shell, report | {"items": items}, asking, is_brief))
     return "\n\n".join(filter(None, map("\n".join, sections)))
 
 
@@ -60,6 +60,14 @@ def losses(shell: Shell, items: Iterable[Json]) -> list[str]:
     return [f"{count} × {shell.say(f'loss.{kind}')}" for kind, count in total.items()]
 
 
+def _as_told(item: Json) -> Json:
+    """Scripts know only four statuses, so what was taken back reaches us as skipped."""
+    if item.get("reason") != "undone":
+        return item
+    kept = {key: item[key] for key in ("sourceId", "messageCount", "title") if key in item}
+    return kept | {"status": "undone", "losses": {}}
+
+
 def _news(shell: Shell, items: list[Json], previewed: list[Json], is_brief: bool) -> Iterator[str]:
     """What went otherwise than the preview said, and how to go on."""
     expected = {item["sourceId"]: (item.get("reason"), item["losses"]) for item in previewed}
@@ -77,7 +85,7 @@ def _news(shell: Shell, items: list[Json], previewed: list[Json], is_brief: bool
 def _batch(shell: Shell, items: list[Json]) -> Iterator[str]:
     """Failures come last, where a long table leaves them on the screen."""
     skipped = [item for item in items if item["status"] == "skipped"]
-    copied = [item for item in items if item["status"] in ("planned", "written")]
+    copied = [item for item in items if item["status"] in ("planned", "written", "undone")]
     failed = [item for item in items if item["status"] == "failed"]
     are_few_skipped = len(skipped) <= _SKIPPED_SHOWN
     yield from _table(shell, [*copied, *(skipped if are_few_skipped else ()), *failed], is_brief=True)
@@ -101,8 +109,10 @@ def _totals(shell: Shell, items: list[Json]) -> Iterator[str]:
 def _table(shell: Shell, items: list[Json], is_brief: bool) -> Iterator[str]:
     if not items:
         return
-    headings = [shell.say(f"column.{name}") for name in ("status", "id", "messages", "tokens", "title")]
-    heading, *lines = table(headings, [_row(shell, item) for item in items]).split("\n")
+    rows = [_row(shell, item) for item in items]
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    headings = [shell.say(f"column.{name}") for name in names]
+    heading, *lines = table(headings, [[row[name] for name in names] for row in rows]).split("\n")
     yield heading
     for item, line in zip(items, lines, strict=True):
         yield line
@@ -114,11 +124,15 @@ def _table(shell: Shell, items: list[Json], is_brief: bool) -> Iterator[str]:
             yield f"    {shell.say('change.diverged')}"
 
 
-def _row(shell: Shell, item: Json) -> tuple[object, ...]:
+def _row(shell: Shell, item: Json) -> Json:
     id, tokens = item["sourceId"], item.get("estimatedTokens")
-    short_id = id if len(id) <= 20 or item["status"] == "failed" else re.findall(_SHORT_ID, id)[0]
-    status = shell.say(f"status.{item['status']}")
-    return status, short_id, item["messageCount"], f"~{tokens:,}" if tokens else "", item.get("title") or ""
+    return {
+        "status": shell.say(f"status.{item['status']}"),
+        "id": id if len(id) <= 20 or item["status"] == "failed" else re.findall(_SHORT_ID, id)[0],
+        "messages": item["messageCount"],
+        "tokens": f"~{tokens:,}" if tokens else "",
+        "title": item.get("title") or "",
+    }
 
 
 def _details(shell: Shell, item: Json) -> Iterator[str]:
@@ -171,7 +185,7 @@ def _ending(shell: Shell, report: Json, asking: bool, is_brief: bool) -> Iterato
     yield shell.say(
         "report.ending", job=job, state=shell.say(f"state.{report['state']}"), counts=_counts(shell, counts)
     )
-    if is_brief:
+    if is_brief and not asking and not counts["undone"]:
         yield shell.say("report.more", job=job)
     if counts["planned"] and not asking:
         yield shell.say("report.apply-later", job=job)

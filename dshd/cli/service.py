@@ -31,10 +31,10 @@ def _uninstall(shell: Shell, arguments: Namespace) -> None:
         _let_daemon_finish(shell)
         manager.disable()
         fs.remove(manager.file)
-    _status(shell, arguments)
+    _status(shell, arguments, "service.removed")
 
 
-def _status(shell: Shell, _: Namespace) -> None:
+def _status(shell: Shell, _: Namespace, wording: str = "") -> None:
     manager = this_manager()
     status = {
         "manager": manager.name if manager.is_available() else None,
@@ -44,7 +44,9 @@ def _status(shell: Shell, _: Namespace) -> None:
         "path": str(manager.file),
     }
     key = "service.enabled" if status["enabled"] else "service.inactive" if status["installed"] else "service.absent"
-    shell.result(status, lambda: shell.say(key if status["manager"] else "error.no-service-manager", **status))
+    shell.result(
+        status, lambda: shell.say(wording or (key if status["manager"] else "error.no-service-manager"), **status)
+    )
 
 
 def _print(shell: Shell, arguments: Namespace) -> None:

@@ -85,6 +85,8 @@ def test_a_batch_has_a_line_for_each_and_adds_up_the_rest(home):
     assert f"claude-code → dsh, in {home.project}" in report
     details = home.run("jobs", "show").out
     assert details.count("keys masked") == details.count("Resume") == details.count("Then choose “question") == 8
+    undone = home.run("jobs", "undo").out
+    assert "8 taken back" in undone and "skipped" not in undone and "keys masked" not in undone
 
 
 def test_config_set_keeps_comments_and_names_a_wrong_key(home):

@@ -30,5 +30,5 @@ def test_a_long_report_is_cut_and_keeps_its_ending(home):
         ClaudeLog.new(home).turn(f"question {number}")
     _, text = slash(home, "import claude")
     assert len(text.splitlines()) == 71
-    assert "60 planned" in text
+    assert "80 planned" in text
     assert "/shuttle jobs apply" in text
