@@ -36,7 +36,7 @@ class Database:
         if not self.path.exists():  # Closing a descriptor would drop the locks of an open connection.
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))  # SQLite gives its journal the same mode.
         try:
-            with closing(sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)) as connection:
                 self._prepare(connection)
                 connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 yield connection

@@ -11,7 +11,7 @@ from dshd.i18n import LANGUAGES, catalogue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any, NoReturn
 
     from dshd.cli.shell import Shell
@@ -45,6 +45,13 @@ class Parser(argparse.ArgumentParser):
     def parse(self, words: list[str]) -> argparse.Namespace:
         _translate_argparse(lambda text: catalogue(self._shell.language).get(f"argparse.{text}", text))
         return self.parse_args(words)
+
+    def _match_arguments_partial(self, actions: Sequence[argparse.Action], pattern: str) -> list[int]:
+        """As from Python 3.13: an optional REF waits for the words after an option, instead of matching none."""
+        counts = super()._match_arguments_partial(actions, pattern)
+        while counts and not counts[-1] and pattern[sum(counts) :].startswith("O"):
+            counts.pop()
+        return counts
 
     def error(self, message: str) -> NoReturn:
         raise DshdError("usage", cause=message, command=self.prog)

@@ -157,7 +157,6 @@ def _setup(shell: Shell, arguments: Namespace) -> int:
     _print_steps(shell, report)
     if report["dryRun"] and shell.interactive and shell.confirm(shell.say("report.ask")):
         report = shell.call("sync.setup", {**params, "apply": True, "fingerprint": report["fingerprint"]})
-        _print_steps(shell, report)
     if report["run"]:
         return _report(shell, report, report["run"])
     shell.result(report, lambda: shell.say("sync.setup.preview"))

@@ -111,3 +111,10 @@ def test_a_wrong_config_is_named_by_the_job_that_needs_it(home):
 def test_chinese_is_two_columns_wide():
     assert table(["a", "b"], [["迁移", 1], ["x", 2]]).splitlines() == ["a     b", "迁移  1", "x     2"]
     assert wrap("一二三，四 five six", 8) == ["一二三，", "四 five", "six"]
+
+
+def test_a_ref_may_follow_an_option(home):
+    log = ClaudeLog.new(home).turn("one")
+    ClaudeLog.new(home).turn("two")
+    for words in (["pi", "--from", "claude", log.id], ["--from", "claude", "pi", "--text-only", log.id]):
+        assert home.json("continue", *words)["items"][0]["sourceId"] == log.id

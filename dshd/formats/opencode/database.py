@@ -42,7 +42,7 @@ def _snapshot(path: str) -> Iterator[sqlite3.Connection]:
     """Not `immutable`: that would miss whatever is still in the write-ahead log."""
     try:
         uri = f"{Path(path).as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, _BUSY_SECONDS, uri=True, check_same_thread=False)) as database:
+        with closing(sqlite3.connect(uri, timeout=_BUSY_SECONDS, uri=True, check_same_thread=False)) as database:
             database.text_factory = lambda data: data.decode(errors="replace")
             database.execute("BEGIN")
             yield database

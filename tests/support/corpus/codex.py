@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from tests.support.corpus.session import Call, Row, Session, Step
 
@@ -91,7 +92,7 @@ class CodexSession(Session):
             "type": "CommandExecution",
             "id": call_id,
             "command": ["/bin/bash", "-c", command],
-            "cwd": PurePosixPath(self.cwd).as_uri(),
+            "cwd": f"file://{quote(self.cwd)}",
             "parsed_cmd": [{"type": "unknown", "cmd": command}],
             "source": "unified_exec_startup",
             "status": "failed" if call.failed else "completed",
