@@ -42,6 +42,7 @@ def _time_directions(bench: Bench, mib: int) -> dict[tuple[str, str], float]:
     corpus = bench.corpus("claude-code", 1, mib)
     with bench.home() as home:
         start_daemon(home)
+        home.env["PATH"] = ""  # Or Reasonix would be started for its system prompt.
         sources = {"claude-code": (corpus.store, [])}
 
         def carry(source: str, target: str, folder: str) -> str:

@@ -40,6 +40,7 @@ _SHAPES = {
     ),
 }
 _BY_PREFIX = [(prefix, kind, re.compile(key)) for kind, (prefixes, key) in _SHAPES.items() for prefix in prefixes]
+_SHORTEST_KEY = 16
 _MIN_DISTINCT_CHARACTERS = 8  # Fewer is a placeholder, such as sk-00000000.
 _PLACEHOLDER = re.compile(r"x{12}|X{12}|[-_](?:your|YOUR)[-_]")
 # These end in a letter or digit, but are no part of a word: an escape in JSON or a URL, and a terminal's colour.
@@ -99,6 +100,8 @@ def _inside_word(text: str, start: int) -> bool:
 
 def mask(text: str) -> tuple[str, int]:
     """The text with each key replaced by its kind, and how many there were. JSON text stays valid."""
+    if len(text) < _SHORTEST_KEY:
+        return text, 0
     pieces: list[str] = []
     done = 0
     for kind, start, end in find(text):

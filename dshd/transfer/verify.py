@@ -39,7 +39,7 @@ class Fingerprint:
 
 
 def _checksum(text: str) -> tuple[int, int]:
-    return len(text), crc32(text.encode())
+    return len(text), crc32(msgspec.Raw(text))  # The string's own UTF-8, which the writer then need not make again.
 
 
 def _parsed(arguments: str) -> object:

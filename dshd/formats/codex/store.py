@@ -64,6 +64,13 @@ class CodexStore(Store):
         rollout, losses = self._open(found), Losses()
         return Conversation(_head(rollout), Reader(rollout, losses).entries(rollout.lines(losses)), losses)
 
+    def validate(self, staged: Found) -> Conversation:
+        """We write no rollback, so there is no need of a pass that looks for one."""
+        rollout, losses = self._open(staged), Losses()
+        return Conversation(
+            _head(rollout), Reader(rollout, losses).entries(rollout.lines(losses, with_undone=True)), losses
+        )
+
     def describe(self, found: Found) -> Head:
         rollout = self._open(found)
         if (head := _head(rollout)).title:

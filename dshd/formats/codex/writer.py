@@ -68,9 +68,10 @@ class _Log:
         self.time = fields.format_time(entry.time)
         match entry:
             case Result():
-                output = _parts(entry.text, entry.images) if entry.images else entry.text
+                text = Raw(jsonio.encode(entry.text))  # Encoded once for both streams.
+                output = _parts(entry.text, entry.images) if entry.images else text
                 self.line("response_item", {"type": "function_call_output", "call_id": entry.call_id, "output": output})
-                self._show_result(entry.call_id, entry.text, entry.is_error, Extra(is_error=entry.is_error))
+                self._show_result(entry.call_id, text, entry.is_error, Extra(is_error=entry.is_error))
             case Reply():
                 self._reply(entry)
             case Prompt():
@@ -121,7 +122,7 @@ class _Log:
         images = [fields.url_of(image) for image in prompt.images]
         self.line("event_msg", {"type": "user_message", "message": prompt.text, "images": images})
 
-    def _show_result(self, call_id: str, text: str, is_error: bool, extra: Extra | None = None) -> None:
+    def _show_result(self, call_id: str, text: str | Raw, is_error: bool, extra: Extra | None = None) -> None:
         """The interface draws any call as that of an MCP tool."""
         if call := self.calls.pop(call_id, None):
             # In JSON text a line break can only be white space between tokens.
