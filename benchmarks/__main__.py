@@ -19,11 +19,8 @@ IDLE_SECONDS = 20
 
 def beside_peers(rows: Callable[[Bench], Iterator[Row]]) -> Callable[[Bench], str]:
     def section(bench: Bench) -> str:
-        lines = [
-            [work, theirs, ours, f"{theirs.wall / ours.wall:.1f}×", f"{theirs.peak / ours.peak:.1f}×"]
-            for work, theirs, ours in rows(bench)
-        ]
-        return table(["Work (peer)", "Peer: s / CPU s / MiB", "dshd", "Faster", "Smaller"], lines)
+        lines = [[work, theirs, ours, f"{theirs.wall / ours.wall:.1f}×"] for work, theirs, ours in rows(bench)]
+        return table(["Work (peer)", "Peer: s / CPU s / MiB", "dshd", "Faster"], lines)
 
     return section
 

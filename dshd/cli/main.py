@@ -1,5 +1,6 @@
 """`dshctl`. Start-up is most of a small job's time, so only the module of the command in use is imported."""
 
+import gc
 import importlib
 import os
 import sys
@@ -67,6 +68,8 @@ def main() -> int:
         known: DshdError = explain(error)
         shell.fail(known)
         return EXIT_USAGE if known.code in _USAGE_ERRORS else EXIT_FAILED
+    finally:
+        gc.freeze()  # The collection at exit would be an eighth of a short command's time.
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from dshd.system import fs
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 19
 
 
 class _Sink(io.RawIOBase):

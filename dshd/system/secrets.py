@@ -61,8 +61,12 @@ _scanner = _Scanner()
 
 def find(text: str) -> Iterator[tuple[str, int, int]]:
     """(kind, start, end) of each key."""
+    return _keys(text, _prefixes_in(text))
+
+
+def _keys(text: str, prefixes: list[tuple[int, int]]) -> Iterator[tuple[str, int, int]]:
     done = 0
-    for start, index in _prefixes_in(text):
+    for start, index in prefixes:
         _, kind, shape = _BY_PREFIX[index]
         if start < done or _inside_word(text, start) or not (match := shape.match(text, start)):
             continue
@@ -76,9 +80,12 @@ def _prefixes_in(text: str) -> list[tuple[int, int]]:
     hits: list[tuple[int, int]] = []
     data = text.encode(errors="replace")
     _scanner.prefixes.scan(data, lambda index, _, end, *__: hits.append((end - len(_BY_PREFIX[index][0]), index)))
-    hits.sort()
+    return _in_characters(data, sorted(hits)) if hits else hits
+
+
+def _in_characters(data: bytes, hits: list[tuple[int, int]]) -> list[tuple[int, int]]:
     offset = position = 0
-    for number, (start, index) in enumerate(hits):  # From bytes to characters.
+    for number, (start, index) in enumerate(hits):
         offset, position = start, position + len(data[offset:start].decode())
         hits[number] = position, index
     return hits
@@ -100,11 +107,11 @@ def _inside_word(text: str, start: int) -> bool:
 
 def mask(text: str) -> tuple[str, int]:
     """The text with each key replaced by its kind, and how many there were. JSON text stays valid."""
-    if len(text) < _SHORTEST_KEY:
+    if len(text) < _SHORTEST_KEY or not (prefixes := _prefixes_in(text)):
         return text, 0
     pieces: list[str] = []
     done = 0
-    for kind, start, end in find(text):
+    for kind, start, end in _keys(text, prefixes):
         pieces += (text[done:start], f"[masked {kind}]")
         done = end
     return ("".join(pieces) + text[done:], len(pieces) // 2) if pieces else (text, 0)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
+import pybase64
 from msgspec import Raw
 
 from dshd.conversation import Call, Compaction, Entry, Image, Losses, Note, Prompt, Reply, Result, Usage
@@ -119,7 +120,7 @@ class _Log:
 
     def show_prompt(self, prompt: Prompt) -> None:
         self.has_prompt = True
-        images = [fields.url_of(image) for image in prompt.images]
+        images = [_url(image) for image in prompt.images]
         self.line("event_msg", {"type": "user_message", "message": prompt.text, "images": images})
 
     def _show_result(self, call_id: str, text: str | Raw, is_error: bool, extra: Extra | None = None) -> None:
@@ -200,6 +201,11 @@ def _user_message(text: str, images: tuple[Image, ...] = ()) -> Record:
     return {"type": "message", "role": "user", "content": _parts(text, images)}
 
 
-def _parts(text: str, images: tuple[Image, ...]) -> list[dict[str, str]]:
-    parts = [{"type": "input_text", "text": text}] if text else []
-    return parts + [{"type": "input_image", "image_url": fields.url_of(image)} for image in images]
+def _parts(text: str, images: tuple[Image, ...]) -> list[Record]:
+    parts: list[Record] = [{"type": "input_text", "text": text}] if text else []
+    return parts + [{"type": "input_image", "image_url": _url(image)} for image in images]
+
+
+def _url(image: Image) -> Raw:
+    """Base64 needs no escaping, so it is spared the encoder's pass."""
+    return Raw(b'"data:%s;base64,%s"' % (jsonio.encode(image.media_type)[1:-1], pybase64.b64encode(image.data)))
