@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from dshd.api.catalog import Row, Rows, Search, Selection
+from dshd.api.catalog import Encoded, Row, Rows, Search, Selection
 from dshd.catalog.families import Families, Kinship, Selected
 from dshd.catalog.finder import Finder
 from dshd.catalog.fulltext import FullText, Searchable
@@ -13,6 +13,7 @@ from dshd.catalog.heads import Session
 from dshd.config.tools import tool_named
 from dshd.formats.store import Found
 from dshd.plan import Message
+from dshd.system import jsonio
 
 
 class View:
@@ -23,6 +24,7 @@ class View:
         sessions = [session for held in stores.values() for session in held.values()]
         self.families = Families(sessions, kinship)
         self._unread = [session.seen.found.path for session in sessions if session.trouble]
+        self._encoded: tuple[Selection, Encoded] | None = None
 
     def select(self, request: Selection) -> Selected:
         folder = str(request.caller.path(request.folder)) if request.folder else None
@@ -33,6 +35,13 @@ class View:
         end = min(request.offset + (request.limit or len(selected)), len(selected))
         rows = [self.families.row(family, copies[0]) for family, copies in selected[request.offset : end]]
         return Rows(rows, len(selected), end if end < len(selected) else None, self._warnings([]))
+
+    def encoded_listing(self, request: Selection) -> Encoded:
+        """A view lasts only until a store changes, so a script that polls gets the last answer again."""
+        if not (last := self._encoded) or last[0] != request:
+            rows = self.listing(request)
+            last = self._encoded = request, Encoded(jsonio.encode(rows), rows.warnings)
+        return last[1]
 
     def search(self, request: Search, selected: Selected, index: FullText) -> Rows:
         searchable, here = index.searchable(selected), self.families.in_folder(request.caller.cwd)

@@ -27,7 +27,7 @@ from dshd.handlers.app import App, Handlers, serves, streams
 from dshd.ipc.dispatch import Notify
 from dshd.jobs.workers import Workers
 from dshd.plan import Advance, Progress
-from dshd.system import jsonio, memory
+from dshd.system import memory
 from dshd.transfer.placement import on_this_machine, resume_line
 
 T = TypeVar("T")
@@ -70,8 +70,8 @@ class CatalogHandlers(Handlers):
 
     @streams(api.LIST_ENCODED)
     async def listing_encoded(self, request: api.Selection, notify: Notify) -> api.Encoded:
-        rows = await self.listing(request, notify)
-        return api.Encoded(jsonio.encode(rows), rows.warnings)
+        view = await self._watch(partial(self._view, request.caller), notify, "listing")
+        return await run_sync(view.encoded_listing, request)
 
     @streams(api.SEARCH)
     async def search(self, request: api.Search, notify: Notify) -> api.Rows:

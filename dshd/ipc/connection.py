@@ -21,7 +21,7 @@ _HELLO_SECONDS = 30
 
 class Connection:
     def __init__(self, link: socket.socket) -> None:
-        self._socket, self._lines = link, link.makefile("rb")
+        self._socket, self._lines = link, link.makefile("rb", 1 << 16)
 
     @classmethod
     def open(cls) -> Connection | None:
