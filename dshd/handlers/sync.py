@@ -1,12 +1,14 @@
 """The memory sync: requests, the queue of runs, and the timers. It also owns the daemon's SSH pool."""
 
 import logging
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import aiofiles
 import anyio
 from anyio.to_thread import run_sync
 
@@ -175,7 +177,12 @@ class SyncHandlers(Handlers):
     @serves(api.LOG)
     async def log_tail(self, tail: api.Tail) -> api.Log:
         settings = config.load().sync or SyncSettings()
-        return api.Log(str(records.log_file(settings)), await run_sync(records.log_tail, settings, tail.lines))
+        path, text = records.log_file(settings), b""
+        with suppress(FileNotFoundError):
+            async with aiofiles.open(path, "rb") as file:
+                await file.seek(max(0, await file.seek(0, os.SEEK_END) - records.LOG_BYTES))
+                text = await file.read()
+        return api.Log(str(path), [line.decode(errors="replace") for line in text.splitlines()[-tail.lines :]])
 
     @serves(api.SIDES)
     async def sides(self, request: api.ConflictPath) -> api.Sides:

@@ -1,7 +1,6 @@
 """The files that dsh-memory-sync keeps, in its places and shapes: last-run.json, sync.log and the status file."""
 
 import getpass
-import os
 import platform
 import socket
 import sys
@@ -18,7 +17,7 @@ from dshd.i18n import say
 from dshd.plan import Message
 from dshd.system import fs, jsonio
 
-_LOG_BYTES = 1 << 20
+LOG_BYTES = 1 << 20
 
 
 def now() -> str:
@@ -53,17 +52,10 @@ def save(settings: SyncSettings, run: Run, new: list[str]) -> None:
     else:
         lines.append(("error", f"{run.trigger} sync failed. To try again: dshctl sync run"))
     log = log_file(settings)
-    if log.exists() and log.stat().st_size > _LOG_BYTES:
+    if log.exists() and log.stat().st_size > LOG_BYTES:
         log.replace(log.with_name("sync.log.1"))
     text = "".join(f"{now()} [memory-sync] {level} {' '.join(line.split())}\n" for level, line in lines)
     fs.append(log, text.encode(errors="replace"))
-
-
-def log_tail(settings: SyncSettings, count: int) -> list[str]:
-    with suppress(FileNotFoundError), open(log_file(settings), "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_BYTES))
-        return [line.decode(errors="replace") for line in file.read().splitlines()[-count:]]
-    return []
 
 
 def write_status_file(settings: SyncSettings, started: float) -> None:
