@@ -46,6 +46,11 @@ def usage_of(input: Count, output: Count, cache_read: Count, cache_write: Count)
     return Usage(whole(input), whole(output), whole(cache_read), whole(cache_write))
 
 
+def joined(text: str, more: str) -> str:
+    """Two blocks of one reply, as one text."""
+    return f"{text}\n\n{more}" if text and more else text or more
+
+
 def image_from_base64(data: str, media_type: str, losses: Losses) -> tuple[Image, ...]:
     """The image, or nothing, counted, when the data is damaged."""
     try:

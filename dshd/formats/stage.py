@@ -51,11 +51,7 @@ class _Sink(io.RawIOBase):
 
     def _store(self, file: BinaryIO, data: "ReadableBuffer") -> None:
         self.hash.update(data)
-        try:
-            file.write(data)
-            file.flush()
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, file.name) from None
+        file.write(data)
 
 
 class Stage:

@@ -19,6 +19,7 @@ from dshd.errors import DshdError
 from dshd.jobs.meter import Meter
 from dshd.plan import Advance
 from dshd.system.build import BUILD
+from dshd.system.process import NO_WINDOW
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -72,16 +73,13 @@ class Workers:
         return result
 
     async def _start(self) -> Process:
-        flags = 0
-        if sys.platform == "win32":
-            flags = subprocess.CREATE_NO_WINDOW
         with anyio.CancelScope(shield=True):
             # In a session of its own, so that Ctrl-C at a foreground daemon reaches only the daemon.
             process = await anyio.open_process(
                 [sys.executable, "-P", "-m", "dshd.worker", BUILD],
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
-                creationflags=flags,
+                creationflags=NO_WINDOW,
             )
             self._all.append(process)
         return process

@@ -135,11 +135,11 @@ class _Reader:
         """A reply comes one block to a line, and each line repeats its usage."""
         for block in _blocks(message.content):
             if block.type == "text":
-                reply.text = _joined(reply.text, block.text)
+                reply.text = fields.joined(reply.text, block.text)
             elif block.type == "tool_use":
                 reply.calls += (Call(block.id, block.name, str(block.input, "utf-8", "replace")),)
             elif block.type == "thinking" and block.thinking:
-                reply.reasoning = _joined(reply.reasoning, block.thinking)
+                reply.reasoning = fields.joined(reply.reasoning, block.thinking)
             else:
                 self.losses["encrypted-reasoning" if block.type.endswith("thinking") else "unknown-block"] += 1
         reply.model = message.model or ""
@@ -231,7 +231,3 @@ def _blocks(content: str | list[Block] | Block | None) -> list[Block]:
     if isinstance(content, list):
         return content
     return [Block("text", content)] if isinstance(content, str) else [content] if content else []
-
-
-def _joined(text: str, more: str) -> str:
-    return f"{text}\n\n{more}" if text and more else text or more

@@ -70,7 +70,7 @@ class Reader:
         match item.type:
             case "message" if item.role == "assistant":
                 reply = self._open_reply(time)
-                reply.text = _joined(reply.text, text_and_images(parts_of(item.content), self.losses)[0])
+                reply.text = fields.joined(reply.text, text_and_images(parts_of(item.content), self.losses)[0])
             case "message" if item.role == "user":
                 for entry in user_entries(item, time, self.losses):
                     self._add(entry)
@@ -89,7 +89,7 @@ class Reader:
             case "reasoning":
                 if text := "\n\n".join(part.text for part in parts_of(item.content) or item.summary or ()):
                     reply = self._open_reply(time)
-                    reply.reasoning = _joined(reply.reasoning, text)
+                    reply.reasoning = fields.joined(reply.reasoning, text)
                 elif item.encrypted_content:
                     self.losses["encrypted-reasoning"] += 1
             case "local_shell_call":
@@ -171,7 +171,3 @@ class Reader:
             self.ready.append(self.reply)
         self.ready += self.results
         self.reply, self.results, self.is_ended = None, [], False
-
-
-def _joined(text: str, more: str) -> str:
-    return f"{text}\n\n{more}" if text and more else text or more
