@@ -1,11 +1,10 @@
 """Bringing a commit into a work tree that an agent may be writing to.
 
 Git's own checkout unlinks a file and then writes it, so a kill leaves it missing or cut short, and a line appended in
-between is lost. Here each file is prepared aside and swapped in by one rename. After a kill every file is whole, old or
+between is lost. Here each file is prepared aside and then swapped in. After a kill every file is whole, old or
 new; the next run commits that as a local change, which then agrees with the incoming one. So no journal is needed.
 """
 
-import hashlib
 import os
 import stat
 import sys
@@ -13,26 +12,13 @@ import unicodedata
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from dshd.errors import DshdError
-from dshd.sync.conflicts import copy_name
 from dshd.sync.git import FILE_MODES, SUBMODULE_MODE, Change, Entry, Git, nul_joined, parents
+from dshd.sync.swap import InTheWay, Stamp, clear_stage, stamp_of, swap
 from dshd.sync.text import merge_text
-from dshd.sync.worktree import STAGE
+from dshd.sync.worktree import stage_of
 from dshd.system import fs
-
-# Windows refuses to replace a file that anyone has open, so no write can be late there.
-_WATCHED_FILES = 0 if sys.platform == "win32" else 100
-
-Stamp = tuple[int, int, int, int]
-
-
-class InTheWay(Exception):
-    """A file holds something that no commit has."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
 
 
 def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Change]:
@@ -47,14 +33,12 @@ def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Chang
         _refuse_twins(git, new)
         respelled = set(map(_folded, leaving))
 
-    # A rename needs one file system, and a separate git directory may be on another.
-    stage = Path(git.own("stage")) if stat.S_ISDIR((root / ".git").lstat().st_mode) else root / STAGE
-    fs.remove(stage)
+    stage = Path(stage_of(git), "new")
     try:
         if arriving:
             _prepare(git, new, files, arriving, stage)
         # The stamps are taken before git looks, so an unchanged stamp means that its verdict still holds.
-        stamps = {change.path: _stamp(root / change.path) for change in files}
+        stamps = {change.path: stamp_of(root / change.path) for change in files}
         dirty = _differing(git, {change.path: change.old for change in files if change.old and stamps[change.path]})
         for path in dirty.difference(held):
             # `status` goes by times and sizes, and so misses, say, a change of core.autocrlf. Now it will look again.
@@ -68,11 +52,11 @@ def check_out(git: Git, old: str, new: str, held: Collection[str]) -> list[Chang
         with ExitStack() as stack:
             if sys.platform != "win32":
                 _keep_modes(stage, files, stamps)
-            _swap(root, stage, arriving, leaving, stamps, stack)
+            swap(git, arriving, leaving, stamps, stack)
             git.set_entries({change.path: change.new for change in changes})
             git("update-ref", "-m", "sync", "HEAD", new, old)
     finally:
-        fs.remove(stage)
+        clear_stage(git)
     return changes
 
 
@@ -86,15 +70,6 @@ def _prepare(git: Git, commit: str, files: list[Change], arriving: list[str], st
         env = git.scratch_index({change.path: change.new for change in files})
     git("checkout-index", f"--prefix={stage.as_posix()}/", "-z", "--stdin", stdin=nul_joined(arriving), env=env)
     fs.sync_all(stage / path for path in arriving if not (stage / path).is_symlink())
-
-
-def _stamp(path: Path) -> Stamp | None:
-    """None where there is no file."""
-    try:
-        found = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return None if stat.S_ISDIR(found.st_mode) else (found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode)
 
 
 def _differing(git: Git, expected: dict[str, Entry]) -> set[str]:
@@ -118,13 +93,13 @@ def _folded(path: str) -> str:
 def _check_free(root: Path, path: str, stage: Path, leaving: set[str], respelled: set[str]) -> None:
     """A new name must not cost an ignored or untracked file, nor lead through a link."""
     for parent in reversed(list(parents(path))):
-        if _stamp(root / parent):
+        if stamp_of(root / parent):
             if parent in leaving:
                 return
             raise InTheWay(parent)
     target = root / path
-    if not _stamp(target):
-        occupants = [inner.relative_to(root).as_posix() for inner in target.rglob("*") if _stamp(inner)]
+    if not stamp_of(target):
+        occupants = [inner.relative_to(root).as_posix() for inner in target.rglob("*") if stamp_of(inner)]
     elif target.is_file() and (stage / path).is_file() and fs.digest(target) == fs.digest(stage / path):
         return
     elif _folded(path) in respelled:
@@ -151,75 +126,9 @@ def _merge_held(git: Git, change: Change, stage: Path, held: Collection[str]) ->
 def _keep_modes(stage: Path, files: list[Change], stamps: dict[str, Stamp | None]) -> None:
     """Git knows only whether a file is executable. A private one must stay private."""
     for path, old, new, _ in files:
-        if (stamp := stamps[path]) and stat.S_ISREG(stamp[3]) and new and new.mode in FILE_MODES:
-            mode = stat.S_IMODE(stamp[3])
+        if (stamp := stamps[path]) and stat.S_ISREG(stamp.mode) and new and new.mode in FILE_MODES:
+            mode = stat.S_IMODE(stamp.mode)
             if not old or old.mode != new.mode:
                 mode = mode | (mode & 0o444) >> 2 if new.mode == "100755" else mode & ~0o111
             with suppress(OSError):  # Shared storage has no modes.
                 (stage / path).chmod(mode)
-
-
-def _swap(
-    root: Path, stage: Path, arriving: list[str], leaving: set[str], stamps: dict[str, Stamp | None], stack: ExitStack
-) -> None:
-    """Replace and remove the files. Those written most recently stay open until `stack` closes, for `_rescue`."""
-    recent = sorted(((stamp, path) for path, stamp in stamps.items() if stamp and stat.S_ISREG(stamp[3])), reverse=True)
-    watched: dict[str, tuple[BinaryIO, bytes]] = {}
-    for _, path in recent[:_WATCHED_FILES]:
-        with suppress(FileNotFoundError):
-            file = stack.enter_context(open(root / path, "rb", buffering=0))  # noqa: SIM115
-            watched[path] = file, hashlib.file_digest(file, "sha256").digest()
-    for path, stamp in stamps.items():
-        if _stamp(root / path) != stamp:
-            raise InTheWay(path)
-
-    folders: set[str] = set()
-    for path in [*leaving, *arriving]:
-        target, stamp = root / path, _stamp(root / path)
-        if stamp and stamp != stamps[path]:
-            raise InTheWay(path)
-        if sys.platform == "win32" and stamp and not stamp[3] & stat.S_IWRITE:
-            target.chmod(stat.S_IWRITE)  # There, a read-only file can be neither replaced nor removed.
-        if path in leaving:
-            if stamp:
-                target.unlink()
-            for parent in parents(path):
-                fs.remove_if_empty(root / parent)
-        else:
-            _put(root, stage, path, stamp)
-            folders.update(parents(path), [""])
-        if stamp and path in watched:
-            stack.callback(_rescue, root, path, *watched[path])
-    fs.sync_all(root / folder for folder in folders)
-
-
-def _put(root: Path, stage: Path, path: str, replaced: Stamp | None) -> None:
-    staged, target = stage / path, root / path
-    if replaced:
-        try:
-            os.replace(staged, target)
-        except PermissionError:
-            if sys.platform == "win32":  # Someone has it open.
-                raise DshdError("sync-file-busy", path=path) from None
-            raise
-        return
-    if link := next((parent for parent in parents(path) if (root / parent).is_symlink()), None):
-        raise InTheWay(link)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    for folder, _, _ in os.walk(target, topdown=False):
-        fs.remove_if_empty(Path(folder))
-    try:
-        fs.rename_new(staged, target)
-    except FileExistsError:
-        raise InTheWay(path) from None
-
-
-def _rescue(root: Path, path: str, replaced: BinaryIO, digest: bytes) -> None:
-    """Keep what a writer, who opened the file just before the swap, has put into the replaced one."""
-    size = replaced.tell()
-    replaced.seek(0)
-    content = replaced.read()
-    if hashlib.sha256(content[:size]).digest() != digest:
-        fs.write_atomic(root / copy_name(path, hashlib.sha256(content).hexdigest()), content)
-    elif len(content) > size:
-        fs.append(root / path, content[size:])

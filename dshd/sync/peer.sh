@@ -6,6 +6,8 @@ trap '' HUP PIPE # A dropped link must not cut a checkout short.
 export GIT_TERMINAL_PROMPT=0 GIT_LITERAL_PATHSPECS=1
 say() { printf 'dsh-mem-sync: %s\n' "$*" || :; }
 fail() { printf '%s\n' "$*" >&2; exit 1; }
+is_file() { [ -f "$1" ] || [ -L "$1" ]; }
+is_folder() { [ -d "$1" ] && [ ! -L "$1" ]; }
 allowed() { printf '%s\n' "${DSH_SYNC_ALLOW:-}" | grep -qxF -e "$1"; }
 
 # Called again by xargs, with files that have changed: print those that may be committed.
@@ -23,7 +25,7 @@ if [ "$1" = --screen ]; then
             if [ "$(wc -c <"./$file")" -gt 10485760 ]; then
                 [ "$(git cat-file -s "HEAD:$file" 2>/dev/null || echo 0)" -gt 10485760 ] || why=too-large
             elif grep -Eq -e "$keys" "./$file"; then
-                [ "$(grep -Ec -e "$keys" "./$file")" -le "$(git cat-file blob "HEAD:$file" 2>/dev/null | grep -Ec -e "$keys")" ] || why=key
+                [ "$(grep -Ec -e "$keys" "./$file")" -le "$(git cat-file --filters "HEAD:$file" 2>/dev/null | grep -Ec -e "$keys")" ] || why=key
             fi
         elif [ ! -L "./$file" ] && [ -z "$why" ]; then
             continue
@@ -33,51 +35,127 @@ if [ "$1" = --screen ]; then
     exit
 fi
 
-# Called again by xargs, with files that are about to change. Git would unlink each and then write it, losing a line
-# appended in between. So each is swapped by one rename, and the replaced one stays under $stage/old for `rescue`.
-if [ "$1" = --swap ]; then
-    stage=$2 tip=$3
-    shift 3
-    [ $# -le 500 ] || exit 0 # Each takes five processes.
-    for file; do # Whatever is passed over here, git replaces or refuses to.
-        [ -f "./$file" ] && [ ! -L "./$file" ] && [ ! -L "$stage/new/$file" ] && [ ! -d "$stage/new/$file" ] || continue
-        cmp -s "./$file" "$stage/base/$file" || exit 0
-    done
+# Git's own checkout unlinks a file and then writes it, losing what someone else writes in between. So files are
+# prepared under $stage/new, and nothing is overwritten: what has the name moves to $stage/old, to be compared with
+# $stage/base afterwards, and the new file takes the name only if it is free. These take ./paths, all in $folder.
+set_aside() {
+    into=$stage/$1/$folder
+    shift
+    [ -d "$into" ] || mkdir -p "$into"
+    mv "$@" "$into/"
+}
+put() (
+    into=$PWD/$folder/
+    [ -d "$into" ] || mkdir -p "$into"
+    cd "$stage/new"
+    # Every ln leaves the refusal to the kernel, but not every mv. Given no answer, mv -i replaces nothing.
+    if [ -e ../links ] && [ ! -L "$1" ] && ln "$@" "$into"; then rm -f "$@"; else mv -i "$@" "$into" </dev/null; fi
+)
+remove() {
+    set_aside old "$@"
+    rmdir -p "$folder"
+}
+replace() {
+    find "$@" -prune -type f ! -perm -044 -exec sh -c 'cd "$0" && chmod go= "$@"' "$stage/new" {} + # Stays private.
+    set_aside old "$@"
+    put "$@"
+}
+
+# Called again by xargs, with every file that is to change: fail if that would cost another, or lead through a link.
+if [ "$1" = --check ]; then
+    shift
     for file; do
-        shift
-        old=$stage/old/$file new=$stage/new/$file
-        [ -f "./$file" ] && [ ! -L "./$file" ] && [ ! -L "$new" ] && [ ! -d "$new" ] || continue
-        [ -d "${old%/*}" ] || mkdir -p "${old%/*}"
-        if [ -f "$new" ]; then
-            [ -z "$(find "./$file" ! -perm -044)" ] || chmod go= "$new" # A private file stays private.
-            ln "./$file" "$old" 2>/dev/null || continue
-            mv -f "$new" "./$file"
-        else
-            mv "./$file" "$old"
-            case $file in */*) rmdir -p "./${file%/*}" 2>/dev/null || : ;; esac
+        path=./$file outermost=
+        while [ "$path" != . ]; do
+            ! is_file "$path" || outermost=$path
+            path=${path%/*}
+        done
+        if [ -n "$outermost" ]; then
+            is_file "$stage/base/$outermost" || fail "${outermost#./} is in the way of an incoming file."
+        elif [ -d "./$file" ] && is_file "$stage/new/$file"; then
+            find "./$file" ! -type d -exec sh "$0" --check {} +
+            find "./$file" -depth -type d -exec rmdir {} + 2>/dev/null || :
         fi
-        set -- "$@" "$file"
     done
-    [ $# = 0 ] || git reset -q "$tip" -- "$@"
     exit
 fi
 
-# Called again by find, with replaced files: keep what a writer, who had one open during the swap, has put into it.
-if [ "$1" = --rescue ]; then
-    stage=$2
+# Called again by xargs, to remove, replace or put files. Batches save processes; in small ones a name is free only
+# briefly. What could not be put in place stays under $stage/new.
+if [ "$1" = --swap ]; then
+    action=$2 folder='' last=''
     shift 2
-    for old; do
-        file=${old#"$stage/old/"}
-        base=$stage/base/$file
-        if [ "$old" -ef "./$file" ] || cmp -s "$old" "$base"; then continue; fi
-        size=$(($(wc -c <"$base")))
-        mkdir -p "$(dirname "./$file")"
-        if [ "$size" = 0 ] || head -c "$size" "$old" | cmp -s - "$base"; then
-            tail -c "+$((size + 1))" "$old" >>"./$file"
-        else
-            cp "$old" "./$file.conflict-$(git hash-object --no-filters "$old" | cut -c1-7)"
+    for file; do
+        [ -n "$folder" ] || set --
+        file=./$file
+        if [ "$action" = put ]; then # A new folder comes whole.
+            while [ ! -d "${file%/*}" ]; do file=${file%/*}; done
         fi
-        rm -f "$old"
+        [ "$file" != "$last" ] || continue
+        last=$file
+        # A symbolic link goes alone, since some ln would follow it.
+        if [ "${file%/*}" != "$folder" ] || [ $# = 100 ] || [ -L "$stage/new/$file" ] || [ -L "$stage/new/${1:-}" ]; then
+            [ $# = 0 ] || "$action" "$@" 2>/dev/null || :
+            set --
+            folder=${file%/*}
+        fi
+        case $action in
+        remove) is_file "$file" || continue ;;
+        replace) is_file "$stage/new/$file" || continue ;;
+        put) [ -e "$stage/new/$file" ] || [ -L "$stage/new/$file" ] || continue ;;
+        esac
+        set -- "$@" "$file"
+    done
+    [ $# = 0 ] || "$action" "$@" 2>/dev/null || :
+    exit
+fi
+
+# Called again by find, with what stayed. If its name was taken while the old file was aside, the newcomer goes aside too.
+if [ "$1" = --finish ]; then
+    shift
+    for new; do
+        file=./${new#"$stage/new/"} tries=100
+        folder=${file%/*}
+        while is_file "$new" && [ ! "$new" -ef "$file" ]; do
+            if ! is_file "$stage/old/$file" || is_folder "$file"; then
+                echo "${file#./} could not be put in place." >"$stage/refusal"
+                break
+            fi
+            [ $((tries += 1)) -lt 200 ] || fail "${file#./} is written to without a pause."
+            ! is_file "$file" || set_aside "late/$$-$tries" "$file"
+            put "$file" 2>/dev/null || :
+        done
+    done
+    exit
+fi
+
+# Called again by xargs, with files that went aside and hold something new.
+if [ "$1" = --rescue ]; then
+    shift
+    for aside; do
+        case $aside in old/*) file=${aside#*/} ;; *) file=${aside#*/*/} ;; esac
+        found=$stage/$aside base=$stage/base/$file known=
+        [ ! -L "$found" ] || continue
+        if [ -f "$base" ] && [ ! -L "./$file" ] && [ ! -d "./$file" ]; then
+            size=$(($(wc -c <"$base")))
+            if [ "$size" = 0 ] || head -c "$size" "$found" | cmp -s - "$base"; then known=$size; fi
+            # An appender that found no file made one. An editor's save would share a line with the old text.
+            case $known:$aside in
+            :late/*.md | :late/*.txt | :late/*.log | :late/*.jsonl) grep '.\{8\}' "$base" | grep -qxFf - "$found" || known=0 ;;
+            esac
+        fi
+        [ "$known" != "$(($(wc -c <"$found")))" ] || continue
+        name=./$file
+        mkdir -p "${name%/*}" 2>/dev/null || name=./${file##*/} known=
+        if [ -n "$known" ]; then
+            tail -c "+$((known + 1))" "$found" >>"$name"
+        else # Through the file's filter: an encrypting one may not match the copy's name.
+            blob=$(git hash-object -w --path="$file" --stdin <"$found")
+            case ${name##*/} in ?*.*) suffix=.${name##*.} ;; *) suffix= ;; esac
+            name=${name%"$suffix"}.conflict-$(printf %.7s "$blob")$suffix
+            (umask 077 && git cat-file --filters --path="${name#./}" "$blob" >"$name")
+        fi
+        rm -f "$found"
     done
     exit
 fi
@@ -102,26 +180,56 @@ until (set -C && echo $$ >"$lock") 2>/dev/null; do
 done
 trap 'rm -f "$lock"' EXIT
 
-stage=$(cd "$dir" && pwd)/dshd-sh-stage
+# A rename needs one disk, and a separate git directory may be on another.
+if is_folder .git; then stage=$PWD/.git/dshd-sh-stage; else stage=$PWD/.dshd-stage; fi
+export stage
+finish() { [ ! -d "$stage/new" ] || find "$stage/new" ! -type d -exec sh "$self" --finish {} +; }
 rescue() {
-    [ -d "$stage" ] || return 0
-    [ ! -d "$stage/old" ] || find "$stage/old" -type f -exec sh "$self" --rescue "$stage" {} +
+    if [ -d "$stage/old" ]; then
+        finish
+        ( # Outside any repository, git compares bytes.
+            cd "$stage"
+            GIT_DIR=/dev/null git diff --no-index --no-renames -z --name-only --diff-filter=AMT base old || [ $? = 1 ]
+            [ ! -d late ] || find late/* -type f -print0
+        ) >"$stage/written"
+        xargs -0 sh "$self" --rescue <"$stage/written"
+    fi
     rm -rf "$stage"
+}
+# Runs a command with the names of the files that change in one of these ways as its input.
+changing() {
+    git diff-tree -r -z --name-only --diff-filter="$1" "$from" "$tip" >"$stage/changing" && shift && "$@" <"$stage/changing"
 }
 extract() (
     export GIT_INDEX_FILE="$stage/index"
     git read-tree "$1"
-    git checkout-index --prefix="$stage/$2/" -z --stdin
+    mkdir "$stage/$2"
+    # Git prefers a work tree's attributes to the index's, and new files need those that arrive with them.
+    if [ "$2" = new ] && changing ADMT grep -qF .gitattributes; then
+        GIT_DIR=$(git rev-parse --absolute-git-dir)
+        export GIT_DIR GIT_WORK_TREE="$stage/new"
+    fi
+    changing "$3" git checkout-index --prefix="$stage/$2/" -z --stdin
 )
-swap() {
-    mkdir "$stage"
-    git diff-tree -r -z --name-only --diff-filter=MD HEAD "$tip" >"$stage/changing"
-    [ -s "$stage/changing" ] || return 0
-    # Only git knows how to write files whose attributes arrive with them.
-    ! grep -qF .gitattributes "$stage/changing" || return 0
-    extract HEAD base <"$stage/changing"
-    git diff-tree -r -z --name-only --diff-filter=M HEAD "$tip" | extract "$tip" new
-    xargs -0 sh "$self" --swap "$stage" "$tip" <"$stage/changing"
+fast_forward() {
+    from=${before:-$(git mktree </dev/null)}
+    git update-index -q --refresh >/dev/null || :
+    refusal=$(git read-tree -n -m "$from" "$tip" 2>&1) || return 0
+    mkdir -p "$stage"
+    : >"$stage/probe"
+    # PRoot imitates a hard link with a third file, which would go when the stage does.
+    ln "$stage/probe" "$stage/links" 2>/dev/null || :
+    [ $(($(find "$stage" ! -type d | wc -l))) = 2 ] || rm -f "$stage/links"
+    extract "$from" base DMT
+    extract "$tip" new AMT
+    refusal=$(changing ADMT xargs -0 sh "$self" --check 2>&1) || return 0
+    changing DT xargs -0 sh "$self" --swap remove
+    changing M xargs -0 sh "$self" --swap replace
+    changing AT xargs -0 sh "$self" --swap put
+    finish
+    [ ! -e "$stage/refusal" ] || { refusal=$(cat "$stage/refusal") && return; }
+    git read-tree -i -m "$from" "$tip"
+    git update-ref -m sync HEAD "$tip" "$before"
 }
 rescue # After a killed run.
 
@@ -135,14 +243,17 @@ git fetch -q --prune --no-tags "$remote" "+refs/heads/*:refs/remotes/$remote/*"
 if shared=$(git merge-base HEAD "$seen" 2>/dev/null) && ! git merge-base --is-ancestor "$shared" "$tip" 2>/dev/null; then
     fail "The remote has lost commits that $1 still has. Nothing was pushed."
 fi
-# Git refuses if that would replace uncommitted text. The commit below then goes to the caller, who merges it.
+# A refusal means that uncommitted text is in the way. The commit below then goes to the caller, who merges it.
 refusal=
 before=$(git rev-parse -q --verify HEAD) || :
 if shared=$(git rev-parse -q --verify "$tip"); then
-    if [ "$shared" != "$before" ]; then
-        ! git merge-base --is-ancestor HEAD "$tip" 2>/dev/null || swap
-        refusal=$(git merge -q --ff-only --no-autostash --no-overwrite-ignore "$tip" 2>&1) && refusal=
+    if [ "$shared" = "$before" ]; then
+        :
+    elif [ -z "$before" ] || git merge-base --is-ancestor HEAD "$tip"; then
+        fast_forward
         rescue
+    elif ! git merge-base --is-ancestor "$tip" HEAD; then
+        refusal="$1 has commits that are not merged yet."
     fi
     git update-ref "$seen" "$tip"
 fi

@@ -50,6 +50,10 @@ class Replica:
         """Excludes every other sync of this work tree, the daemon's and `dsh-mem-sync` alike."""
         with locked(self.git.own("lock"), wait) as after_crash:
             worktree.clear_git_locks(self.git, after_crash)
+            if os.path.exists(worktree.stage_of(self.git)):
+                from dshd.sync.swap import clear_stage
+
+                clear_stage(self.git)
             yield
 
     def commit(self) -> None:
@@ -134,8 +138,9 @@ class Replica:
             bases = self.git.bases(self.head, theirs) if self.head else []
             if bases == [theirs]:
                 return
-            from dshd.sync.checkout import InTheWay, check_out
+            from dshd.sync.checkout import check_out
             from dshd.sync.conflicts import DELETED_HERE, note_arrival
+            from dshd.sync.swap import InTheWay
 
             target, restored = theirs, dict[str, str]()
             if self.head and bases != [self.head]:

@@ -1,6 +1,7 @@
 """What state a work tree is in, and whether a sync may touch it."""
 
 import os
+import stat
 import time
 from collections import namedtuple
 
@@ -10,7 +11,7 @@ from dshd.sync.git import SUBMODULE_MODE, Git
 # `head` is "" before the first commit. `edited` and `deleted` differ from the index; `staged` differs from HEAD.
 Snapshot = namedtuple("Snapshot", "head branch edited deleted staged nested unmerged")
 
-STAGE = ".dshd-stage"
+_STAGE = ".dshd-stage"
 # While this file exists, deletions stay held back, however many new files dilute them.
 DELETIONS_HELD = "deletions-held"
 
@@ -26,6 +27,11 @@ _ABANDONED_SECONDS = 10 * 60
 _PATIENCE_SECONDS = 2
 
 
+def stage_of(git: Git) -> str:
+    """Where incoming files are prepared. A rename needs one disk, and a separate git directory may be on another."""
+    return git.own("stage") if stat.S_ISDIR(os.lstat(git.path(".git")).st_mode) else git.path(_STAGE)
+
+
 def look(git: Git, read_only: bool = False) -> Snapshot:
     """Unless `read_only`, git may lock the index to note which files it has found unchanged."""
     options = ("--porcelain=v2", "-b", "-z", "-uall", "--no-renames", "--no-ahead-behind")
@@ -39,7 +45,7 @@ def look(git: Git, read_only: bool = False) -> Snapshot:
             unmerged.append(rest.split(" ", 9)[9])
         elif kind == "?" and rest.endswith("/"):  # With -uall, git lists a folder only if it is a repository.
             nested.append(rest[:-1])
-        elif kind == "?" and not rest.startswith(STAGE + "/"):
+        elif kind == "?" and not rest.startswith(_STAGE + "/"):
             edited.append(rest)
         elif kind == "1":
             state, _, _, index_mode, tree_mode, _, _, path = rest.split(" ", 7)

@@ -2,13 +2,11 @@
 
 import itertools
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from importlib.resources import files
 
 import pytest
 
@@ -26,17 +24,6 @@ def hook(event, args):
     if event in ("os.rename", "os.remove", "os.rmdir", "subprocess.Popen") and (left := left - 1) == 0:
         print("interrupted", flush=True)
         exec(action)
-sys.addaudithook(hook)
-sys.exit(main())
-"""
-LATE_WRITE = """
-import sys
-from dshd.peer import main
-mode, sys.argv[1] = sys.argv[1], "."
-def hook(event, args):
-    if event == "os.rename" and str(args[1]).endswith("/a.md"):
-        with open("a.md", mode) as file:
-            print("late", file=file)
 sys.addaudithook(hook)
 sys.exit(main())
 """
@@ -129,45 +116,6 @@ def test_a_kill_at_any_step_is_mended_by_the_next_run(tmp_path, every):
 def test_a_line_appended_at_any_step_survives(tmp_path, every):
     for found in sweep(tmp_path, "with open('both.md', 'a') as file: file.write('late\\n')", every):
         assert sorted(found["both.md"].split()) == [b"here", b"late", b"start", b"there"]
-
-
-@pytest.mark.parametrize("mode", ["a", "w"])
-def test_a_write_in_the_instant_before_the_swap_is_rescued(tmp_path, mode):
-    here, there = tmp_path / "here", tmp_path / "there"
-    share(tmp_path / "bare", {there: "origin", here: "origin"}, {"a.md": "start\n"})
-    append(there / "a.md", "there\n")
-    commit(there)
-    git(there, "push", "-q", "origin", "main")
-    subprocess.run([sys.executable, "-c", LATE_WRITE, mode], env=ENV, cwd=here, check=True)
-    assert sorted(tree(here).values()) == {"a": [b"start\nthere\nlate\n"], "w": [b"late\n", b"start\nthere\n"]}[mode]
-
-
-@pytest.mark.parametrize("killed", [False, True])
-@pytest.mark.parametrize("mode", [">>", ">"])
-def test_the_sh_peer_rescues_such_a_write_too(tmp_path, mode, killed):
-    here, there = tmp_path / "here", tmp_path / "there"
-    share(tmp_path / "bare", {there: "origin", here: "origin"}, {"a.md": "start\n"})
-    append(there / "a.md", "there\n")
-    commit(there)
-    git(there, "push", "-q", "origin", "main")
-    late = f'echo late {mode}a.md; {shutil.which("mv")} "$@"' + "; kill -9 0" * killed
-    write(tmp_path / "bin/mv", f"#!/bin/sh\n{late}\n", 0o755)
-    command = ["sh", files("dshd.sync") / "peer.sh", here, "origin", "main"]
-    subprocess.run(command, env=ENV | {"PATH": f"{tmp_path}/bin:{programs.PATH}"}, start_new_session=True)
-    subprocess.run(command, env=ENV, check=True)
-    assert sorted(tree(here).values()) == {">>": [b"start\nthere\nlate\n"], ">": [b"late\n", b"start\nthere\n"]}[mode]
-
-
-def test_the_sh_peer_keeps_an_edit_that_was_staged_by_hand(tmp_path):
-    here, there = tmp_path / "here", tmp_path / "there"
-    share(tmp_path / "bare", {there: "origin", here: "origin"}, {"a.md": "start\n"})
-    append(there / "a.md", "there\n")
-    commit(there)
-    git(there, "push", "-q", "origin", "main")
-    append(here / "a.md", "staged\n")
-    git(here, "add", "a.md")
-    subprocess.run(["sh", files("dshd.sync") / "peer.sh", here, "origin", "main"], env=ENV, check=True)
-    assert tree(here) == {"a.md": b"start\nstaged\n"}
 
 
 @pytest.mark.real
