@@ -11,6 +11,9 @@ from dshd.sync.worktree import DELETIONS_HELD, Snapshot
 
 _MOST_FILES, _MANY_FILES = 5, 100
 _SCAN_BYTES = 32 << 20
+_LONGEST_KEY = 16 << 10
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+_GIT_CRYPT = b"\0GITCRYPT\0"
 _ENV_FILE = r"(?i)(^|/)\.env(\.(?!example$|sample$|template$)[^/]+)?$"
 
 Allowed = Callable[[str, str], bool]  # Takes a path and the reason to hold it.
@@ -56,14 +59,48 @@ def stage(git: Git, tree: Snapshot, max_bytes: int, allowed: Allowed, generated:
 
 
 def _with_new_keys(git: Git, changes: list[Change], sizes: dict[str, int]) -> Iterator[str]:
-    for batch in _batches([change for change in changes if change.new and change.new.mode in FILE_MODES], sizes):
-        for change, content in zip(batch, git.blobs(change.new.id for change in batch), strict=True):
-            if not change.old and re.search(_ENV_FILE, change.path):
-                yield change.path
-            elif keys := _keys(content):
-                was_file = change.old and change.old.mode in FILE_MODES
-                if not was_file or keys - _keys(*git.blobs([change.old.id])):
-                    yield change.path
+    files = [change for change in changes if change.new and change.new.mode in FILE_MODES]
+    filtered = _filtered(git, [change.path for change in files])
+    for batch in _batches(files, sizes):
+        for (path, old, new, _), content in zip(batch, git.blobs(change.new.id for change in batch), strict=True):
+            if not old and re.search(_ENV_FILE, path):
+                yield path
+                continue
+            restores = path in filtered and not content.startswith(_GIT_CRYPT) and _may_hold_keys(git, path, sizes)
+            keys = _keys(content) | (_restored_keys(git, path, new.id, content) if restores else set())
+            if keys and old and old.mode in FILE_MODES:
+                (before,) = git.blobs([old.id])
+                keys -= _keys(before) | (_restored_keys(git, path, old.id, before) if restores else set())
+            if keys:
+                yield path
+
+
+def _filtered(git: Git, paths: list[str]) -> set[str]:
+    if not paths or not any(key.startswith("filter.") for key in git.config):
+        return set()
+    fields = git("check-attr", "-z", "--stdin", "filter", stdin=nul_joined(paths)).split("\0")
+    return {path for path, name in zip(paths, fields[2::3], strict=True) if name not in ("unspecified", "unset")}
+
+
+def _may_hold_keys(git: Git, path: str, sizes: dict[str, int]) -> bool:
+    """Spares most files a run of their filter. One that has changed since it was staged proves nothing."""
+    with suppress(OSError), open(git.path(path), "rb") as file:
+        block = b""
+        while more := file.read(_SCAN_BYTES):
+            if _keys(block := block[-_LONGEST_KEY:] + more):
+                return True
+        return file.tell() != sizes.get(path)
+    return True
+
+
+def _restored_keys(git: Git, path: str, blob: str, content: bytes) -> set[str]:
+    """What another machine gets out of a filtered blob, which may be packed, or point at text that is uploaded too."""
+    if content.startswith(_LFS_POINTER):  # Several settings make its filter give the pointer back.
+        everything = {"lfs.fetchinclude": "", "lfs.fetchexclude": ""}
+        done = git.attempt("lfs", "smudge", stdin=content, env={"GIT_LFS_SKIP_SMUDGE": "0"}, config=everything)
+    else:
+        done = git.attempt("cat-file", "--filters", f"--path={path}", blob)
+    return {blob} if done.returncode else _keys(done.stdout)  # What cannot be read counts as a key of its own.
 
 
 def _batches(changes: list[Change], sizes: dict[str, int]) -> Iterator[list[Change]]:
