@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import os
 
-from dshd.errors import EXIT_FAILED
+from dshd.cli.shell import Shell
+from dshd.errors import EXIT_FAILED, DshdError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
     from dshd.cli.parser import Parser
-    from dshd.cli.shell import Json, Shell
+    from dshd.cli.shell import Json
 
 _LISTED_FILES = 20
+
+
+class _Settling(Shell):
+    """For a command that does what the standing notice about files asks for, and then lists what is left."""
+
+    def mention(self, hello: Json) -> None:
+        super().mention({"standing": [notice for notice in hello["standing"] if notice["code"] != "sync-files"]})
 
 
 def add_sync(parser: Parser) -> None:
@@ -26,9 +34,10 @@ def add_sync(parser: Parser) -> None:
     setup.add_argument("--path", metavar="DIR", help="help.sync.path")
     setup.add_argument("--peer-path", metavar="DIR", help="help.sync.peer-path")
     setup.add_argument("--fingerprint", metavar="SHA256:…", help="help.sync.fingerprint")
-    parser.command("diff", _diff, help="help.sync.diff").add_argument("path", metavar="PATH", help="help.sync.file")
+    diff = parser.command("diff", _diff, help="help.sync.diff")
     resolve = parser.command("resolve", _resolve, help="help.sync.resolve")
-    resolve.add_argument("path", metavar="PATH", help="help.sync.file")
+    for command in (diff, resolve):
+        command.add_argument("path", nargs="?", metavar="PATH", help="help.sync.file")
     resolve.add_argument("--keep", required=True, choices=("local", "other", "both"), help="help.sync.keep")
     allow = parser.command("allow", _allow, help="help.sync.allow")
     allow.add_argument("path", nargs="?", metavar="PATH", help="help.sync.allowed")
@@ -45,13 +54,25 @@ def _path(typed: str) -> str:
     return os.path.abspath(os.path.expanduser(typed)) if from_here else typed
 
 
+def _conflict(shell: Shell, arguments: Namespace, command: str) -> str:
+    """The file that was named, or else the only one in conflict."""
+    if arguments.path is not None:
+        return str(arguments.path)
+    paths: list[str] = [conflict["path"] for conflict in shell.call("sync.status")["conflicts"]]
+    if not paths:
+        raise DshdError("sync-no-conflicts")
+    if len(paths) > 1:
+        raise DshdError("usage", cause=shell.say("sync.conflict.which", count=len(paths)), command=command)
+    return paths[0]
+
+
 def _run(shell: Shell, _: Namespace) -> int:
     run = shell.call("sync.run", _request())
     return _report(shell, run, run)
 
 
 def _allow(shell: Shell, arguments: Namespace) -> int:
-    run = shell.call("sync.allow", _request(path=arguments.path and _path(arguments.path)))
+    run = _Settling(shell.json).call("sync.allow", _request(path=arguments.path and _path(arguments.path)))
     return _report(shell, run, run)
 
 
@@ -132,7 +153,7 @@ def _log(shell: Shell, _: Namespace) -> None:
 def _diff(shell: Shell, arguments: Namespace) -> None:
     import difflib
 
-    sides = shell.call("sync.sides", {"path": _path(arguments.path)})
+    sides = shell.call("sync.sides", {"path": _path(_conflict(shell, arguments, "dshctl sync diff"))})
 
     def lines(side: Json | None) -> list[str]:
         if side and side["text"] is not None:
@@ -144,8 +165,10 @@ def _diff(shell: Shell, arguments: Namespace) -> None:
 
 
 def _resolve(shell: Shell, arguments: Namespace) -> None:
-    status = shell.call("sync.resolve", {"path": _path(arguments.path), "keep": arguments.keep})
-    shell.result(status, lambda: "\n".join([shell.say("sync.resolved", path=arguments.path), *_files(shell, status)]))
+    shell = _Settling(shell.json)
+    path = _conflict(shell, arguments, "dshctl sync resolve")
+    status = shell.call("sync.resolve", {"path": _path(path), "keep": arguments.keep})
+    shell.result(status, lambda: "\n".join([shell.say("sync.resolved", path=path), *_files(shell, status)]))
 
 
 def _setup(shell: Shell, arguments: Namespace) -> int:

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support import programs
+from tests.support.home import wait_for
 from tests.support.peer import append, commit, git, tree, write
 
 pytestmark = pytest.mark.real
@@ -198,6 +199,21 @@ def test_a_conflict_is_listed_until_it_is_resolved(pair, keep, left):
     assert [text.split()[1] for name, text in sorted(pair.converged().items()) if "MEMORY" in name] == left
     again = pair.home.json("sync", "resolve", "MEMORY.md", "--keep", keep, status=1)
     assert again["error"]["code"] == "sync-no-conflict"
+
+
+def test_the_only_conflict_needs_no_path_and_no_reminder(pair):
+    both_change_a_line(pair)
+    for repo in (pair.local, pair.work):
+        write(repo / "other.md", str(repo))
+    pair.sync()
+    wait_for(lambda: "has a conflict" in pair.home.run("status").err)
+    assert "2 conflicts" in pair.home.run("sync", "resolve", "--keep", "local", status=2).err
+    assert pair.home.run("sync", "resolve", "other.md", "--keep", "local").err == ""
+    assert "-laptop\n+server" in pair.home.run("sync", "diff").out
+    done = pair.home.run("sync", "resolve", "--keep", "other")
+    assert (done.out.split()[0], done.err) == ("MEMORY.md", "")
+    assert tree(pair.local)["MEMORY.md"] == b"one\nserver\nthree\n"
+    assert pair.home.json("sync", "resolve", "--keep", "other", status=1)["error"]["code"] == "sync-no-conflicts"
 
 
 def test_keeping_the_other_version_keeps_the_entries_written_since(pair):
