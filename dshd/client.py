@@ -127,6 +127,8 @@ class Client:
 
         with closing(launch.connect(any_build=method in (jobs.WATCH, jobs.CANCEL))[0]) as connection:
             result = connection.call(method.name, msgspec.to_builtins(params, enc_hook=os.fspath), notify)
+        if "items" in result:
+            result["items"] = list(result["items"])
         return msgspec.convert(result, method.result)
 
     def _ask(self, method: Method[Any, R], **fields: object) -> R:

@@ -1,6 +1,6 @@
 """What a job will do, as a value: items for the user to approve, and the steps that publish them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -135,7 +135,7 @@ class Place(Struct, frozen=True):
 
 
 class Plan(Struct, omit_defaults=True):
-    changes: list[Change] = []
+    changes: Sequence[Change] = []  # The runner keeps them in a spool, so see `jobs.record.edited`.
     target: Place | None = None  # None when the steps write plain files, such as settings.
     folders: list[str] = []  # Working folders to create first. A rollback removes those left empty and unused.
     remaining: int = 0

@@ -1,5 +1,6 @@
 """Jobs: everything that writes into a tool's store."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from dshd.api import Event, Method, Params, Record
@@ -59,7 +60,7 @@ class Report(Record):
     kind: str
     state: State
     remaining: int
-    items: list[Item]
+    items: Sequence[Item]  # A list, once it has left the daemon.
     warnings: list[str]  # In English, as Shuttle's scripts expect them.
     # The same warnings as codes, worded by `warning.<code>`; and notices, worded by `notice.<code>`.
     warning_codes: list[Message]

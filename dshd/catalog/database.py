@@ -1,6 +1,5 @@
 """The index's SQLite files. All that they hold can be read again from the stores, so a doubtful one is deleted."""
 
-import errno
 import os
 import sqlite3
 import zlib
@@ -13,16 +12,9 @@ import msgspec
 
 from dshd import __version__
 from dshd.errors import DshdError
-from dshd.system import fs
+from dshd.system import fs, sql
 
 _BUSY_SECONDS = 600  # Two workers take turns at writing.
-_OS_ERRORS = {
-    sqlite3.SQLITE_FULL: errno.ENOSPC,
-    sqlite3.SQLITE_READONLY: errno.EROFS,
-    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
-    sqlite3.SQLITE_IOERR: errno.EIO,
-    sqlite3.SQLITE_BUSY: errno.EBUSY,
-}
 
 
 @dataclass(frozen=True)
@@ -42,8 +34,8 @@ class Database:
                 yield connection
                 connection.commit()
         except (sqlite3.DatabaseError, msgspec.MsgspecError, ValueError) as error:
-            if code := _OS_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
-                raise OSError(code, os.strerror(code), str(self.path)) from None
+            if sql.kind(error) in sql.OS_ERRORS:
+                raise sql.os_error(error, self.path) from None
             raise DshdError("index-damaged", path=self.path) from None
 
     def discard(self) -> None:

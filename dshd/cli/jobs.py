@@ -5,11 +5,14 @@ from __future__ import annotations
 import signal
 import sys
 import time
+from itertools import islice
 
 from dshd.cli.parser import positive
+from dshd.cli.shell import json_text
 from dshd.config.tools import this_caller
 from dshd.errors import EXIT_CANCELLED, EXIT_FAILED, DshdError
 from dshd.i18n import say
+from dshd.scratch.spool import pages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -89,17 +92,26 @@ def print_report(shell: Shell, report: Json, **manner: Any) -> None:
     if not shell.json:
         from dshd.cli.report import render
 
-        if text := render(shell, report, **manner):
-            shell.print(text)
+        for lines in pages(render(shell, report, **manner)):
+            shell.print("\n".join(lines))
         return
     for notice in report["notices"]:
         notice["message"] = shell.word("notice", notice)
-    shell.print_json(report)
-    failed = [item for item in report["items"] if item["status"] == "failed" and item["reason"] != "rolled-back"]
-    for item in failed[:20]:
+    _print_json(report)
+    failed = (item for item in report["items"] if item["status"] == "failed" and item["reason"] != "rolled-back")
+    for item in islice(failed, 20):
         shell.warn(f"dshctl: {item['sourceId']}: {say(shell.language, 'error.' + item['reason'], item.get('facts'))}")
     if report["state"] == "needs-attention":
         shell.warn(shell.say("report.left", job=report["jobId"], paths="\n  ".join(report["left"])))
+
+
+def _print_json(report: Json) -> None:
+    """As `Shell.print_json` would, but a page of items at a time."""
+    before, opening, after = json_text(report | {"items": []}).partition('\n  "items": [')
+    print(before, opening, sep="", end="")
+    for number, page in enumerate(pages(report["items"])):
+        print("," * bool(number), json_text(page)[1:-2].replace("\n", "\n  "), sep="", end="")
+    print("\n  " * bool(report["items"]) + after)
 
 
 def exit_status(report: Json) -> int:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from unicodedata import combining, east_asian_width
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -43,14 +43,24 @@ def wrap(text: str, columns: int) -> list[str]:
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]], flexible: int = -1) -> str:
     """At a terminal that is too narrow, the `flexible` column is cut short."""
-    cells = [[" ".join(str(cell).split()) for cell in row] for row in (headings, *rows)]
-    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(table_lines(lambda: (headings, *rows), flexible))
+
+
+def table_lines(rows: Callable[[], Iterable[Iterable[object]]], flexible: int = -1) -> Iterator[str]:
+    """The rows are asked for twice, so that they need not be kept."""
+
+    def cells() -> Iterator[list[str]]:
+        return ([" ".join(str(cell).split()) for cell in row] for row in rows())
+
+    widths: list[int] = []
+    for row in cells():
+        widths = [*map(max, widths or [0] * len(row), map(width, row))]
     if sys.stdout.isatty() and (columns := os.get_terminal_size().columns):
         excess = sum(widths) + len(_GAP) * (len(widths) - 1) - columns
         widths[flexible] = min(widths[flexible], max(widths[flexible] - excess, 16))
-    fitted = ([cut(cell, size) for cell, size in zip(row, widths, strict=True)] for row in cells)
-    padded = ((cell + " " * (size - width(cell)) for cell, size in zip(row, widths, strict=True)) for row in fitted)
-    return "\n".join(_GAP.join(row).rstrip() for row in padded)
+    for row in cells():
+        fitted = zip(map(cut, row, widths), widths, strict=True)
+        yield _GAP.join(cell + " " * (size - width(cell)) for cell, size in fitted).rstrip()
 
 
 def moment(milliseconds: int) -> str:

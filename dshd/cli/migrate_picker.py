@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import questionary
@@ -25,7 +26,7 @@ def pick_backup(shell: Shell, rows: list[tuple[str, str, str, str]]) -> str:
     return str(question.unsafe_ask())
 
 
-def pick_sessions(shell: Shell, items: list[Json]) -> list[str]:
+def pick_sessions(shell: Shell, items: Sequence[Json]) -> list[str]:
     """Subagents are not offered: they follow their parent, unless that is here already."""
     planned = {item["sourceId"]: item for item in items if item["status"] == "planned"}
     for item in items:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from itertools import chain
 
-from dshd.cli.layout import moment, table
+from dshd.cli.layout import moment, table, table_lines
+from dshd.scratch.spool import Spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable, Iterator, Sequence
 
     from dshd.cli.shell import Json, Shell
 
@@ -19,17 +21,23 @@ _STATUSES = ("planned", "written", "undone", "skipped", "failed")
 _SHORT_ID = r"(?:[a-z]+[-_])*.{0,13}"  # A prefix names it too, once it is past the likes of `shuttle-claude-code-`.
 
 
-def render(shell: Shell, report: Json, asking: bool = False, approved: Json | None = None, full: bool = False) -> str:
+def render(
+    shell: Shell, report: Json, asking: bool = False, approved: Json | None = None, full: bool = False
+) -> Iterator[str]:
     """`asking`: a question follows. `approved`: the preview that is still on the screen, and is not repeated."""
-    items, remarks = [*map(_as_told, report["items"])], list(_remarks(shell, report))
+    items, remarks = Spool(map(_as_told, report["items"])), list(_remarks(shell, report))
     is_brief = len(items) > _DETAILED and not full
     if approved:
         listing, said = _news(shell, items, approved["items"], is_brief), set(_remarks(shell, approved))
         remarks = [remark for remark in remarks if remark not in said]
     else:
         listing = _batch(shell, items) if is_brief else _table(shell, items, is_brief=False)
-    sections = (listing, remarks, _ending(shell, report | {"items": items}, asking, is_brief))
-    return "\n\n".join(filter(None, map("\n".join, sections)))
+    gap: list[str] = []
+    for section in (listing, iter(remarks), _ending(shell, report | {"items": items}, asking, is_brief)):
+        for first in section:
+            yield from (*gap, first)
+            yield from section
+            gap = [""]
 
 
 def render_jobs(shell: Shell, listing: Json) -> str:
@@ -68,27 +76,27 @@ def _as_told(item: Json) -> Json:
     return kept | {"status": "undone", "losses": {}}
 
 
-def _news(shell: Shell, items: list[Json], previewed: list[Json], is_brief: bool) -> Iterator[str]:
+def _news(shell: Shell, items: Sequence[Json], previewed: Iterable[Json], is_brief: bool) -> Iterator[str]:
     """What went otherwise than the preview said, and how to go on."""
-    expected = {item["sourceId"]: (item.get("reason"), item["losses"]) for item in previewed}
-    surprises = [
-        item
-        for item in items
-        if item.get("reason") != "not-selected"
-        and expected.get(item["sourceId"]) != (item.get("reason"), item["losses"])
-    ]
+
+    def outcome(item: Json) -> int:
+        return hash((item["sourceId"], item.get("reason"), frozenset(item["losses"].items())))
+
+    expected = set(map(outcome, previewed))
+    surprises = Spool(item for item in items if item.get("reason") != "not-selected" and outcome(item) not in expected)
     yield from _batch(shell, surprises) if is_brief else _table(shell, surprises, is_brief=False)
     if not is_brief:
         yield from (line for item in items if item not in surprises for line in _resume(shell, item))
 
 
-def _batch(shell: Shell, items: list[Json]) -> Iterator[str]:
+def _batch(shell: Shell, items: Sequence[Json]) -> Iterator[str]:
     """Failures come last, where a long table leaves them on the screen."""
-    skipped = [item for item in items if item["status"] == "skipped"]
-    copied = [item for item in items if item["status"] in ("planned", "written", "undone")]
-    failed = [item for item in items if item["status"] == "failed"]
+    skipped, copied, failed = (
+        Spool(item for item in items if item["status"] in statuses)
+        for statuses in (["skipped"], ["planned", "written", "undone"], ["failed"])
+    )
     are_few_skipped = len(skipped) <= _SKIPPED_SHOWN
-    yield from _table(shell, [*copied, *(skipped if are_few_skipped else ()), *failed], is_brief=True)
+    yield from _table(shell, Spool(chain(copied, skipped if are_few_skipped else (), failed)), is_brief=True)
     if not are_few_skipped:
         examples = {item["reason"]: item for item in skipped}
         for reason, count in Counter(item["reason"] for item in skipped).items():
@@ -97,7 +105,7 @@ def _batch(shell: Shell, items: list[Json]) -> Iterator[str]:
         yield from ("", shell.say("report.in-all"), *(f"    {line}" for line in totals))
 
 
-def _totals(shell: Shell, items: list[Json]) -> Iterator[str]:
+def _totals(shell: Shell, items: Sequence[Json]) -> Iterator[str]:
     if folders := {item["cwd"] for item in items if "cwd" in item}:
         where = shell.say("report.folders", count=len(folders)) if len(folders) > 1 else min(folders)
         yield shell.say("report.batch-route", source=items[0]["source"], target=items[0]["target"], folders=where)
@@ -106,14 +114,14 @@ def _totals(shell: Shell, items: list[Json]) -> Iterator[str]:
     yield from losses(shell, items)
 
 
-def _table(shell: Shell, items: list[Json], is_brief: bool) -> Iterator[str]:
+def _table(shell: Shell, items: Sequence[Json], is_brief: bool) -> Iterator[str]:
     if not items:
         return
-    rows = [_row(shell, item) for item in items]
+    rows = Spool(_row(shell, item) for item in items)
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     headings = [shell.say(f"column.{name}") for name in names]
-    heading, *lines = table(headings, [[row[name] for name in names] for row in rows]).split("\n")
-    yield heading
+    lines = table_lines(lambda: chain([headings], (map(row.get, names) for row in rows)))
+    yield next(lines)
     for item, line in zip(items, lines, strict=True):
         yield line
         if "reason" in item:

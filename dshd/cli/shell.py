@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 _ANY_BUILD = {"jobs.list", "jobs.show", "jobs.watch", "jobs.cancel"}
 
 
+def json_text(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
 class Shell:
     def __init__(self, json: bool) -> None:
         self.json = json
@@ -77,7 +81,7 @@ class Shell:
         print(harmless(text), file=sys.stderr)
 
     def print_json(self, value: object) -> None:
-        print(json.dumps(value, indent=2, ensure_ascii=False))
+        print(json_text(value))
 
     def result(self, value: object, text: Callable[[], str]) -> None:
         """Print the JSON or the text, whichever was asked for."""

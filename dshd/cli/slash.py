@@ -62,7 +62,7 @@ def _run(shell: Shell, session: str, words: list[str]) -> int:
         return arguments.run(shell, arguments) or 0
     with redirect_stdout(io.StringIO()) as report:  # These two print JSON to anything but a terminal.
         status: int = arguments.run(shell, arguments)
-    shell.print(render(shell, json.loads(report.getvalue())))
+    shell.print("\n".join(render(shell, json.loads(report.getvalue()))))
     return status
 
 

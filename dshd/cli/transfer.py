@@ -75,9 +75,9 @@ def _continue(shell: Shell, arguments: Namespace) -> int:
         raise DshdError("usage", cause=shell.say("usage.continue-all"), command="dshctl continue")
     which = {"sessions": [arguments.ref] if arguments.ref else [], "latest": not arguments.all, "strict": True}
     report = _transfer(shell, arguments, which)
-    ready = [item for item in report["items"] if "resume" in item and item["status"] in ("written", "skipped")]
-    if arguments.open and ready and not exit_status(report):
-        return _hand_over_terminal(ready[0]["resume"])
+    ready = (item for item in report["items"] if "resume" in item and item["status"] in ("written", "skipped"))
+    if arguments.open and (first := next(ready, None)) and not exit_status(report):
+        return _hand_over_terminal(first["resume"])
     return exit_status(report)
 
 

@@ -40,13 +40,14 @@ class Connector:
         if self._settings:
             files = {"mcp-server": (self._settings, self._edit_settings), **files}
         before = {change.item.source_id: change for change in previewed.changes} if previewed else {}
-        plan = Plan()
+        changes: list[Change] = []
         for name, (path, edit) in files.items():
             if name in before and before[name].item.status != "planned":
-                plan.changes.append(before[name])
+                changes.append(before[name])
             else:
-                plan.changes.append(self._change(name, path, edit, stage and stage / name))
-        if any(change.item.status == "planned" for change in plan.changes):
+                changes.append(self._change(name, path, edit, stage and stage / name))
+        plan = Plan(changes)
+        if any(change.item.status == "planned" for change in changes):
             plan.notices = self._notices(is_preview=not stage)
         return plan
 

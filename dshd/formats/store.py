@@ -6,7 +6,7 @@ import re
 import sys
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar
@@ -183,14 +183,14 @@ class Store(ABC):
         """Of shared files published at that time, those that a conversation in the store may refer to now."""
         return set(shared)
 
-    def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+    def announce(self, listings: Sequence[Listing]) -> tuple[bool, list[Message]]:
         """Get published conversations into the client's list. Safe to repeat.
-        Returns those that must be tried again later, and notices for the report."""
-        return [], []
+        Returns whether some must be tried again later, and notices for the report."""
+        return False, []
 
-    def retract(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+    def retract(self, listings: Sequence[Listing]) -> tuple[bool, list[Message]]:
         """Take withdrawn conversations out of the client's list. Returns the same as `announce`."""
-        return [], []
+        return False, []
 
     def hand_over(self, step: Handover, keep: Path) -> None:
         """Have the tool take in the staged file. A conversation that it replaces is first saved as `keep`."""
@@ -210,15 +210,20 @@ def derived_hex(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(ascii, parts)).encode()).hexdigest()
 
 
+def entries_of(folder: Path | str) -> Iterator[os.DirEntry[str]]:
+    """One at a time, and none if there is no such folder."""
+    try:
+        listing = os.scandir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    with listing:
+        yield from listing
+
+
 def walk(root: Path | str, depth: int = 64, closed: list[str] | None = None) -> Iterator[os.DirEntry[str]]:
     """The regular files under `root`, at most `depth` folders down. Links and our workroom are passed over.
     A subfolder that cannot be read is added to `closed`; without that list, it is an error."""
-    try:
-        with os.scandir(root) as listing:
-            entries = list(listing)
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    for entry in entries:
+    for entry in entries_of(root):
         if entry.is_file(follow_symlinks=False):
             yield entry
         elif depth and entry.is_dir(follow_symlinks=False) and entry.name != ".dshd":

@@ -1,6 +1,7 @@
 """`dshctl jobs`, and the upkeep of jobs."""
 
 import anyio
+from anyio.to_thread import run_sync
 
 from dshd.api import jobs as api
 from dshd.api.daemon import EngineStopped
@@ -42,7 +43,7 @@ class JobHandlers(Handlers):
                         break
                     if isinstance(event, api.JobProgressed) and event.job_id == params.job_id:
                         await notify(event)
-        return job.record.report() if job else await self.app.jobs.report(params.job_id)
+        return await (run_sync(job.record.report) if job else self.app.jobs.report(params.job_id))
 
     @serves(api.APPLY)
     async def apply(self, params: api.Apply) -> api.Started:

@@ -1,29 +1,29 @@
 """`dshctl import`, `export` and `continue`."""
 
 import os
-from collections.abc import Iterator
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
 from dshd.api import transfer as api
 from dshd.api.jobs import Started
 from dshd.config import settings
-from dshd.conversation import Ref
 from dshd.formats import open_store
 from dshd.handlers.app import App, Handlers, serves
 from dshd.jobs.job import Job
 from dshd.plan import Change, Message, Plan
+from dshd.scratch.records import spool_of
+from dshd.system import fs
 from dshd.transfer.convert import Batch, Converted, convert
 from dshd.transfer.ledger import Ledger
-from dshd.transfer.survey import Survey, Task, survey, survey_previewed
+from dshd.transfer.survey import Survey, survey, survey_previewed
+from dshd.transfer.worklist import Task, batches
 
-# Below this much work, starting processes takes longer than the second core saves.
-_THREAD_BYTES = 32 << 20
-_TASK_BYTES = 64 << 10  # What one more file costs, in bytes converted.
-_MAX_PROCESSES = 4
-_BATCH_TASKS = 250  # What a worker holds, and sends back, at a time.
+_PROCESSES = min(os.cpu_count() or 1, 4)
 
 
 class TransferHandlers(Handlers):
@@ -39,87 +39,60 @@ class TransferHandlers(Handlers):
 async def plan_transfer(job: Job, request: api.Transfer) -> Plan:
     limits = settings.load().shuttle
     stage = await job.claim(open_store(request.target, request.caller, request.target_root).workroom)
-    ledger = await anyio.to_thread.run_sync(Ledger, await job.copies())
+    ledger = Ledger(job.provenance().about)
     if job.previewed:
-        found = await job.workers.in_thread(survey_previewed, request, job.previewed)
+        found = await job.workers.in_thread(survey_previewed, request, job.previewed, ledger)
     else:
         found = await job.workers.in_thread(survey, request, limits, ledger)
-    plan, tasks, changes = found.plan, found.tasks, list[Change]()
-    quota = len(tasks) if job.previewed else min(request.limit or limits.max_sessions, limits.max_sessions)
+    quota = found.tasks.left if job.previewed else min(request.limit or limits.max_sessions, limits.max_sessions)
     # Only what is written counts against the limit, or a rerun would stop at the same empty or broken files.
-    while tasks and quota:
-        round, tasks = tasks[:quota], tasks[quota:]
-        place = stage and stage / str(len(tasks))
-        converted = await _convert_all(job, request, round, found, ledger, place)
-        quota -= sum(change.item.status == "planned" for change in converted)
-        changes += converted
-        written = {change.copy.root for change in converted if change.copy and change.item.status == "planned"}
-        for task in tasks:
-            task.may_replace &= task.family not in written
-    plan.changes[:0] = changes
-    plan.remaining += len(tasks)
-    plan.warnings = list({repr(warning): warning for warning in plan.warnings}.values())
-    _add_notices(plan, request)
-    return plan
+    while found.tasks.left and quota:
+        quota -= await _convert_round(job, request, quota, found, ledger, stage and stage / str(found.tasks.taken))
+    return await run_sync(_finished, found, request)
 
 
-async def _convert_all(
-    job: Job, request: api.Transfer, tasks: list[Task], found: Survey, ledger: Ledger, stage: Path | None
-) -> list[Change]:
-    heavy = sum(map(_weight, tasks)) > _THREAD_BYTES
-    run = job.workers.in_process if heavy else job.workers.in_thread
-    changes: dict[int, Change | None] = {}
+async def _convert_round(
+    job: Job, request: api.Transfer, most: int, found: Survey, ledger: Ledger, stage: Path | None
+) -> int:
+    """Returns how many conversations it has planned."""
+    round = await run_sync(found.tasks.take, most, _PROCESSES)
+    run = job.workers.in_process if round.is_heavy else job.workers.in_thread
+    if round.is_heavy and not (shared := job.folder / "holdings").exists():
+        job.held.callback(fs.remove, shared)
+        await run_sync(found.held.share, shared)
+    planned = 0
 
-    async def convert_lane(number: int, lane: list[Task]) -> None:
-        for index, part in enumerate(_parts(lane)):
-            batch = Batch(
-                request, part, found.held, ledger, stage and stage / f"{number}-{index}", job.record.started_at
+    async def convert_lane(number: int, lane: Iterable[Task]) -> None:
+        nonlocal planned
+        for index, tasks in enumerate(batches(lane)):
+            place, is_alone = stage and stage / f"{number}-{index}", len(tasks) == found.tasks.taken + found.tasks.left
+            converted: Converted = await run(
+                convert, Batch(request, tasks, found.held, ledger, place, job.record.started_at, is_alone)
             )
-            converted: Converted = await run(convert, batch)
-            changes.update(zip(map(id, part), converted.changes, strict=True))
-            found.plan.warnings += converted.warnings
+            found.tasks.settle(converted.changes)
+            planned += sum(change.item.status == "planned" for change in converted.changes.values())
+            found.plan.warnings = [*{repr(each): each for each in found.plan.warnings + converted.warnings}.values()]
 
-    job.begin("converting", sum(task.size for task in tasks))
+    job.begin("converting", round.size)
     async with anyio.create_task_group() as lanes:
-        for number, lane in enumerate(_share_out(tasks, min(os.cpu_count() or 1, _MAX_PROCESSES) if heavy else 1)):
+        for number, lane in enumerate(round.lanes):
             lanes.start_soon(convert_lane, number, lane)
-    return [change for task in tasks if (change := changes[id(task)])]
+    return planned
 
 
-def _weight(task: Task) -> int:
-    return task.size * (4 if task.found.path.endswith((".zst", ".zstd", ".frames")) else 1) + _TASK_BYTES
-
-
-def _share_out(tasks: list[Task], count: int) -> list[list[Task]]:
-    """Lanes of about equal weight. A family stays together, largest first: that one may hold the others."""
-    families: dict[Ref, list[Task]] = {}
-    for task in tasks:
-        families.setdefault(task.family, []).append(task)
-    lanes, weights = [list[Task]() for _ in range(count)], [0] * count
-    for family in sorted(families.values(), key=lambda family: -sum(map(_weight, family))):
-        lightest = weights.index(min(weights))
-        lanes[lightest] += sorted(family, key=lambda task: -task.size)
-        weights[lightest] += sum(map(_weight, family))
-    return [lane for lane in lanes if lane]
-
-
-def _parts(lane: list[Task]) -> Iterator[list[Task]]:
-    part: list[Task] = []
-    for _, family in groupby(lane, key=lambda task: task.family):
-        part += family
-        if len(part) >= _BATCH_TASKS:
-            yield part
-            part = []
-    if part:
-        yield part
-
-
-def _add_notices(plan: Plan, request: api.Transfer) -> None:
-    items = [change.item for change in plan.changes]
-    if not any(item.status == "planned" for item in items):
+def _finished(found: Survey, request: api.Transfer) -> Plan:
+    plan, counts = found.plan, Counter[str | None]()
+    plan.changes = changes = spool_of(Change)
+    for change in chain(found.tasks.changes(), found.settled):
+        changes.append(change)
+        counts[change.item.status] += 1
+        counts[change.item.change] += 1
+    plan.remaining += found.tasks.left
+    if not counts["planned"]:
         plan.notices = []  # They are about writing.
-    if diverged := sum(item.change == "diverged" for item in items):
-        plan.warnings.append(Message("diverged", {"count": diverged}))
+    if counts["diverged"]:
+        plan.warnings.append(Message("diverged", {"count": counts["diverged"]}))
     shaped = request.cwd or request.maps or request.text_only or request.max_tokens != api.DEFAULT_MAX_TOKENS
-    if shaped and len(items) == 1 and items[0].status == "skipped" and items[0].target_id:
+    if shaped and len(changes) == counts["skipped"] == 1 and changes[0].item.target_id:
         plan.notices.append(Message("options-unused"))
+    return plan

@@ -74,16 +74,23 @@ class Connection:
     def call(
         self, method: str, params: object = None, on_event: Callable[[dict[str, Any]], None] | None = None
     ) -> dict[str, Any]:
+        """The items of a long report come as a spool."""
+        items: Spool[Any] | None = None
         for message in self.exchange(method, params):
             if "result" in message:
                 result: dict[str, Any] = message["result"]
+            elif message["method"] == "items":
+                from dshd.scratch.spool import Spool
+
+                items = items or Spool()
+                items.extend(message["params"]["items"])
             elif on_event:
                 on_event(message["params"])
-        return result
+        return result | {"items": items} if items else result
 
     def exchange(self, method: str, params: object = None) -> Iterator[dict[str, Any]]:
         """Send a request; yield its notifications, then its response."""
-        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}, "paged": True}
         try:
             self._socket.sendall(json.dumps(request).encode() + b"\n")
             while (line := self._lines.readline()).endswith(b"\n"):

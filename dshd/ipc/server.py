@@ -6,7 +6,7 @@ import secrets
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,13 @@ from anyio.abc import SocketListener, SocketStream, TaskGroup, TaskStatus
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from dshd.api import Event
+from dshd.api.jobs import Report
 from dshd.config.folders import state_folder
-from dshd.errors import DshdError
+from dshd.errors import DshdError, explain
 from dshd.ipc.dispatch import Dispatcher
 from dshd.ipc.endpoint import MAX_REQUEST_BYTES, endpoint_file, lock_file
+from dshd.plan import Item
+from dshd.scratch.spool import PAGE, pages
 from dshd.system import fs, jsonio
 
 Endpoint = dict[str, Any]
@@ -37,6 +40,7 @@ class _Request(msgspec.Struct):
     method: str
     id: int | str | None = None
     params: Any = {}
+    paged: bool = False  # A report's items may be sent ahead of it.
 
 
 async def serve(dispatcher: Dispatcher, transport: str | None, *, task_status: TaskStatus[None]) -> None:
@@ -117,11 +121,20 @@ class _Client:
         try:
             result = await self._dispatcher.call(request.method, request.params, self._notify)
             if request.id is not None:
+                if isinstance(result, Report):
+                    result.items = await self._rest_of(result.items, request)
                 await self._send({"id": request.id, "result": result})
-        except DshdError as error:
-            await self._refuse(request.id, error)
+        except (DshdError, OSError) as error:
+            await self._refuse(request.id, explain(error))
         finally:
             self._slots.release()
+
+    async def _rest_of(self, items: Sequence[Item], request: _Request) -> list[Item]:
+        if not request.paged or len(items) <= PAGE:
+            return list(items)
+        for page in pages(items):
+            await self._send({"method": "items", "params": {"id": request.id, "items": page}})
+        return []
 
     async def _notify(self, event: Event) -> None:
         await self._send({"method": "event", "params": event})

@@ -6,7 +6,7 @@ verified, with those items still "planned"; the runner syncs, publishes and comm
 """
 
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import anyio
@@ -15,6 +15,7 @@ from dshd.api.jobs import JobProgressed
 from dshd.bus import Bus
 from dshd.jobs.journal import Journal
 from dshd.jobs.locks import Locks
+from dshd.jobs.provenance import Provenance
 from dshd.jobs.record import JobRecord
 from dshd.jobs.workers import Workers
 from dshd.plan import Copy, Plan, Progress
@@ -54,6 +55,10 @@ class Job:
     async def copies(self) -> list[Copy]:
         """The provenance of every copy, oldest first. Read it after `claim`."""
         return await self._journal.copies()
+
+    def provenance(self) -> Provenance:
+        """For looking them up one at a time. Ask it nothing before `claim`."""
+        return self.held.enter_context(closing(Provenance(self._journal.path)))
 
     def begin(self, phase: str, total_bytes: int) -> None:
         self.progress = Progress(phase, 0, total_bytes)

@@ -1,15 +1,13 @@
-"""The journal: jobs, the provenance of copies, and pending wishes. All of its SQL is here."""
+"""The journal: jobs, the provenance of copies, and pending wishes."""
 
-import errno
 import gzip
 import hashlib
-import io
 import os
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from itertools import chain
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,33 +17,15 @@ from msgspec.structs import replace
 
 from dshd.api.jobs import Summary
 from dshd.errors import DshdError
+from dshd.jobs import schema
+from dshd.jobs.provenance import copy_of
 from dshd.jobs.record import JobRecord, Wish, now_ms
-from dshd.plan import Change, Copy
-from dshd.system import fs
+from dshd.plan import Change, Copy, Listing
+from dshd.scratch.records import spool_of
+from dshd.scratch.spool import PAGE, Spool, pages
+from dshd.system import fs, sql
 from dshd.system.jsonio import decode_own, encode
 
-VERSION = 1
-_DAMAGED = -1  # In place of the version.
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE jobs (
-    id TEXT PRIMARY KEY, state TEXT NOT NULL, started_at INTEGER NOT NULL,
-    untidy INTEGER NOT NULL,  -- Its stage may still exist.
-    summary BLOB NOT NULL,
-    record BLOB NOT NULL  -- Gzipped JSON lines: the job, then each of its changes. A large plan is never whole as text.
-);
-CREATE TABLE copies (
-    job_id TEXT NOT NULL, id TEXT NOT NULL, undone INTEGER NOT NULL,
-    topic BLOB NOT NULL,  -- A later row on the same topic supersedes this one, unless it is undone.
-    record BLOB NOT NULL
-);
-CREATE INDEX copies_by_job ON copies (job_id, id);
-CREATE INDEX copies_by_topic ON copies (topic);
-CREATE TABLE wishes (job_id TEXT PRIMARY KEY, due INTEGER NOT NULL, granted INTEGER NOT NULL, record BLOB NOT NULL);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
 _SAVE_JOB = """
 INSERT INTO jobs VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (id) DO UPDATE SET
     state = excluded.state, started_at = excluded.started_at, untidy = 1,
@@ -58,8 +38,9 @@ DELETE FROM copies WHERE rowid IN (
 )
 """
 _SAVE_WISH = "INSERT OR REPLACE INTO wishes VALUES (?, ?, ?, ?)"
-_OS_ERRORS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_READONLY: errno.EROFS}
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_SAVE_COPY = "INSERT INTO copies VALUES (?, ?, 0, ?, ?, ?, ?)"
+_SAVE_PAGE = "INSERT INTO pages VALUES (?, ?, ?)"
+_DROP_PAGES = "DELETE FROM pages WHERE job_id = ? AND list = ?"
 
 T = TypeVar("T")
 Statement = tuple[str, Iterable[Sequence[Any]]]
@@ -69,32 +50,36 @@ class Journal:
     """Each method is one whole transaction, shielded: a cancelled statement would still run, and stay uncommitted."""
 
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
-        self._connection, self._path = connection, path
+        self._connection, self.path = connection, path
         self._lock = anyio.Lock(fast_acquire=True)
 
     async def save(self, job: JobRecord, *more: Statement) -> None:
-        row = (job.id, job.state, job.started_at, encode(job.summary()), _packed(job))
-        await self._write((_SAVE_JOB, [row]), *more)
+        # The rows are made as SQLite takes them, in its own thread.
+        await self._write((_SAVE_JOB, map(_job_row, [job])), *_paging(job.id, changes=job.plan.changes), *more)
 
-    async def commit(self, job: JobRecord, copies: list[Copy], wish: Wish | None, undone: Iterable[str] = ()) -> None:
+    async def commit(self, job: JobRecord, copies: Iterable[Copy], wish: Wish | None, undone: Iterable[str]) -> None:
         """End a job together with what it leaves behind. `undone` are ids of its copies that were taken back."""
         await self.save(
             job,
-            ("INSERT INTO copies VALUES (?, ?, 0, ?, ?)", ((job.id, c.ref.id, _topic(c), encode(c)) for c in copies)),
-            ("UPDATE copies SET undone = 1 WHERE job_id = ? AND id = ?", [(job.id, id) for id in undone]),
-            (_SAVE_WISH, [_wish_row(wish)] if wish else []),
+            (_SAVE_COPY, (_copy_row(job.id, copy) for copy in copies)),
+            ("UPDATE copies SET undone = 1 WHERE job_id = ? AND id = ?", undone and ((job.id, id) for id in undone)),
+            *(_saving_wish(wish) if wish else ()),
         )
 
     async def job(self, id: str) -> JobRecord:
-        if not (rows := await self._read("SELECT record FROM jobs WHERE id = ?", id)):
-            raise DshdError("unknown-job", job=id)
-        async with self._decoding():
-            return _unpacked(rows[0][0])
+        async with self._decoding(), self._exclusive():
+            if not (rows := [*await self._connection.execute_fetchall("SELECT record FROM jobs WHERE id = ?", [id])]):
+                raise DshdError("unknown-job", job=id)
+            head, *lines = gzip.decompress(rows[0][0]).splitlines()
+            job = decode_own(head, JobRecord)
+            job.plan.changes = await self._whole(id, "changes", Change, (decode_own(line, Change) for line in lines))
+        return job
 
     async def summaries(self, offset: int, limit: int) -> tuple[list[Summary], int]:
         newest = "SELECT summary FROM jobs ORDER BY started_at DESC, rowid DESC LIMIT ? OFFSET ?"
         ((total,),) = await self._read("SELECT count(*) FROM jobs")
-        return await self._records(Summary, newest, limit, offset), total
+        async with self._decoding():
+            return [decode_own(summary, Summary) for (summary,) in await self._read(newest, limit, offset)], total
 
     async def ids(self, *, untidy: bool = False, state: str = "%", before: int | None = None) -> list[str]:
         """Newest first."""
@@ -106,46 +91,54 @@ class Journal:
 
     async def forget(self, id: str) -> None:
         """Its wish stays, and so does the provenance of its copies. It can no longer be undone, so theirs is final."""
-        await self._write(("DELETE FROM jobs WHERE id = ?", [(id,)]), (_DROP_SUPERSEDED, [(id,)]))
+        await self._write(
+            ("DELETE FROM jobs WHERE id = ?", [(id,)]), *_paging(id, changes=[]), (_DROP_SUPERSEDED, [(id,)])
+        )
 
     async def copies(self) -> list[Copy]:
         """Oldest first."""
         rows = await self._read("SELECT record, undone FROM copies ORDER BY rowid")
-
-        def decoded() -> list[Copy]:
-            return [replace(decode_own(record, Copy), undone=bool(undone)) for record, undone in rows]
-
         async with self._decoding():
-            return await anyio.to_thread.run_sync(decoded) if rows else []
+            return await anyio.to_thread.run_sync(list, starmap(copy_of, rows)) if rows else []
 
     async def wishes(self, *, due_by: int = -1, waiting: bool = False) -> list[Wish]:
         """Those due by then, and with `waiting` also all that have not been granted."""
         query = "SELECT record FROM wishes WHERE due <= ? OR (? AND NOT granted) ORDER BY rowid"
-        return await self._records(Wish, query, due_by, waiting)
+        async with self._decoding(), self._exclusive():
+            rows = await self._connection.execute_fetchall(query, (due_by, waiting))
+            wishes = [decode_own(record, Wish) for (record,) in rows]
+            for wish in wishes:
+                wish.gain = await self._whole(wish.job_id, "gain", Listing, wish.gain)
+                wish.lose = await self._whole(wish.job_id, "lose", Listing, wish.lose)
+        return wishes
 
     async def next_wish_due(self) -> int | None:
         due: int | None = (await self._read("SELECT min(due) FROM wishes"))[0][0]
         return due
 
     async def save_wish(self, wish: Wish) -> None:
-        await self._write((_SAVE_WISH, [_wish_row(wish)]))
+        await self._write(*_saving_wish(wish))
 
     async def drop_wish(self, job_id: str) -> None:
-        await self._write(("DELETE FROM wishes WHERE job_id = ?", [(job_id,)]))
+        await self._write(("DELETE FROM wishes WHERE job_id = ?", [(job_id,)]), *_paging(job_id, gain=[], lose=[]))
 
-    async def _records(self, shape: type[T], query: str, *values: object) -> list[T]:
-        rows = await self._read(query, *values)
-        async with self._decoding():
-            return [decode_own(record, shape) for (record,) in rows]
+    async def _whole(self, job_id: str, name: str, shape: type[T], start: Iterable[T]) -> Spool[T]:
+        """A record's list, of which the record itself holds the start."""
+        spool = spool_of(shape, start)
+        if len(spool) >= PAGE:
+            query = "SELECT lines FROM pages WHERE job_id = ? AND list = ? ORDER BY rowid"
+            async with self._connection.execute(query, (job_id, name)) as cursor:
+                while row := await cursor.fetchone():
+                    spool.extend(decode_own(line, shape) for line in gzip.decompress(row[0]).splitlines())
+        return spool
 
     @asynccontextmanager
     async def _decoding(self) -> AsyncIterator[None]:
-        """SQLite's own check cannot see damage inside a record, so the next start is told of it."""
         try:
             yield
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
-            await self._read(f"PRAGMA user_version = {_DAMAGED}")
-            raise DshdError("journal-damaged", path=self._path) from None
+            await self._read(schema.MARK_DAMAGED)
+            raise DshdError("journal-damaged", path=self.path) from None
 
     async def _read(self, query: str, *values: object) -> list[Any]:
         async with self._exclusive():
@@ -169,37 +162,34 @@ class Journal:
                 try:
                     yield
                 except sqlite3.DatabaseError as error:
-                    raise _explained(error, self._path) from None
+                    raise schema.explained(error, self.path) from None
 
 
-def _packed(job: JobRecord) -> bytes:
-    records = chain([replace(job, plan=replace(job.plan, changes=[]))], job.plan.changes)
-    with gzip.open(buffer := io.BytesIO(), "wb", compresslevel=1) as file:
-        file.writelines(encode(record) + b"\n" for record in records)
-    return buffer.getvalue()
+def _job_row(job: JobRecord) -> tuple[object, ...]:
+    record = _packed(chain([replace(job, plan=replace(job.plan, changes=[]))], islice(job.plan.changes, PAGE)))
+    return job.id, job.state, job.started_at, encode(job.summary()), record
 
 
-def _unpacked(data: bytes) -> JobRecord:
-    with gzip.open(io.BytesIO(data)) as file:
-        job = decode_own(file.readline(), JobRecord)
-        job.plan.changes = [decode_own(line, Change) for line in file]
-    return job
+def _copy_row(job_id: str, copy: Copy) -> tuple[object, ...]:
+    topic = hashlib.sha256(encode((copy.store, copy.ref, copy.parent, bool(copy.revision)))).digest()[:16]
+    return job_id, copy.ref.id, topic, encode(copy), sql.key(copy.parent.id), sql.key(copy.root.id)
 
 
-def _wish_row(wish: Wish) -> tuple[object, ...]:
-    return wish.job_id, wish.due, wish.granted, encode(wish)
+def _saving_wish(wish: Wish) -> Iterator[Statement]:
+    start = replace(wish, gain=[*islice(wish.gain, PAGE)], lose=[*islice(wish.lose, PAGE)])
+    yield _SAVE_WISH, [(wish.job_id, wish.due, wish.granted, encode(start))]
+    yield from _paging(wish.job_id, gain=wish.gain, lose=wish.lose)
 
 
-def _topic(copy: Copy) -> bytes:
-    return hashlib.sha256(encode((copy.store, copy.ref, copy.parent, bool(copy.revision)))).digest()[:16]
+def _paging(job_id: str, **lists: Sequence[object]) -> Iterator[Statement]:
+    """Save all of each list but its first page, which goes with its record."""
+    yield _DROP_PAGES, [(job_id, name) for name in lists]
+    if long := [(name, islice(records, PAGE, None)) for name, records in lists.items() if len(records) > PAGE]:
+        yield _SAVE_PAGE, ((job_id, name, _packed(page)) for name, rest in long for page in pages(rest))
 
 
-def _explained(error: sqlite3.DatabaseError, path: Path) -> Exception:
-    kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if kind in _DAMAGE:
-        return DshdError("journal-damaged", path=path)
-    code = _OS_ERRORS.get(kind, errno.EIO)
-    return OSError(code, os.strerror(code), str(path))
+def _packed(records: Iterable[object]) -> bytes:
+    return gzip.compress(b"".join(encode(record) + b"\n" for record in records), 1)
 
 
 @asynccontextmanager
@@ -227,15 +217,16 @@ async def _connect(path: Path) -> aiosqlite.Connection:
     connection = await aiosqlite.connect(path)
     try:
         ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
-        if version > VERSION:
+        if version > schema.VERSION:
             raise DshdError("journal-newer", path=path)
         await connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
         await connection.execute_fetchall("PRAGMA cache_size = -256")  # KiB. The daemon idles for weeks.
-        if not version:
-            await connection.executescript(_SCHEMA)
-        elif version == _DAMAGED or [*map(tuple, await connection.execute_fetchall("PRAGMA quick_check"))] != [("ok",)]:
+        ((verdict,),) = await connection.execute_fetchall("PRAGMA quick_check(1)")
+        if version == schema.DAMAGED or verdict != "ok":
             raise DshdError("journal-damaged", path=path)
+        if version < schema.VERSION:
+            await connection.executescript(schema.upgrade_from(version))
     except BaseException as error:
         await connection.close()
-        raise (_explained(error, path) if isinstance(error, sqlite3.DatabaseError) else error) from None
+        raise (schema.explained(error, path) if isinstance(error, sqlite3.DatabaseError) else error) from None
     return connection

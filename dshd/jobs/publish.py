@@ -50,13 +50,12 @@ class Publisher:
     def publish(self, advance: Advance) -> None:
         for folder in self._job.made:
             self._make(Path(folder))
-        steps = [step for change in self._job.plan.changes for step in change.steps]
-        for step in steps:
+        for step in self._steps():
             advance(0)
             if isinstance(step, Put):
                 self._put(step)
         self._sync()
-        for step in steps:
+        for step in self._steps():
             if isinstance(step, Handover):
                 advance(0)
                 assert self._store
@@ -70,7 +69,7 @@ class Publisher:
     def take_back(self, *, witnessed: bool) -> dict[int, list[Step]]:
         """Reverse the job. Returns the steps that had to stay, by the index of their change."""
         changes, left = self._job.plan.changes, dict[int, list[Step]]()
-        for index, change in reversed(list(enumerate(changes))):
+        for index, change in zip(reversed(range(len(changes))), reversed(changes), strict=True):
             steps = [step for step in change.steps if not witnessed or self.happened(step) or self._gave_way(step)]
             if not self._take_back_conversation(steps, witnessed):
                 left[index] = steps
@@ -90,9 +89,12 @@ class Publisher:
 
     def stranded(self) -> Path | None:
         """A replaced file that a failed rollback left without anything in its place."""
-        steps = (step for change in self._job.plan.changes for step in change.steps if isinstance(step, Put))
+        steps = (step for step in self._steps() if isinstance(step, Put))
         missing = (step for step in steps if step.replaces and not os.path.lexists(step.target))
         return next((self._kept(step) for step in missing if self._gave_way(step)), None)
+
+    def _steps(self) -> Iterator[Step]:
+        return (step for change in self._job.plan.changes for step in change.steps)
 
     def _put(self, step: Put) -> None:
         target = Path(step.target)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,8 @@ from dshd.config.folders import state_folder
 from dshd.formats import open_store
 from dshd.formats.store import Store
 from dshd.i18n import say
-from dshd.plan import Listing, Message, Place, Plan
+from dshd.plan import Change, Item, Listing, Message, Place, Plan
+from dshd.scratch.records import spool_of
 
 
 class JobRecord(Struct, omit_defaults=True):
@@ -48,16 +50,19 @@ class JobRecord(Struct, omit_defaults=True):
         target = self.plan.target
         return open_store(target.tool, self.caller, target.root) if target else None
 
+    def has_steps(self) -> bool:
+        return any(change.steps for change in self.plan.changes)
+
+    def quarantine(self) -> str | None:
+        return str(self.room("quarantine")) if self.workroom and os.path.isdir(self.room("quarantine")) else None
+
     def summary(self) -> Summary:
         counts: dict[str, int] = dict(Counter(change.item.status for change in self.plan.changes))
         target = self.plan.target.tool if self.plan.target else None
         return Summary(self.id, self.kind, self.state, self.started_at, self.finished_at, counts, target)
 
     def report(self) -> Report:
-        items = [change.item for change in self.plan.changes]
-        for item in items:
-            item.warning = say("en", f"error.{item.reason}", item.facts) if item.reason else None
-        quarantined = self.workroom and os.path.isdir(self.room("quarantine"))
+        """Blocking, as is every pass over a long plan."""
         return Report(
             dry_run=self.dry_run,
             started_at=self.started_at,
@@ -66,13 +71,13 @@ class JobRecord(Struct, omit_defaults=True):
             kind=self.kind,
             state=self.state,
             remaining=self.plan.remaining,
-            items=items,
+            items=spool_of(Item, (_worded(change.item) for change in self.plan.changes)),
             warnings=[say("en", f"warning.{warning.code}", warning.facts) for warning in self.plan.warnings],
             warning_codes=self.plan.warnings,
             notices=self.plan.notices,
             failure=self.failure,
             left=self.left,
-            quarantine=str(self.room("quarantine")) if quarantined else None,
+            quarantine=self.quarantine(),
         )
 
 
@@ -82,10 +87,24 @@ class Wish(Struct):
     job_id: str
     caller: Caller
     target: Place
-    gain: list[Listing]
-    lose: list[Listing]
+    gain: Sequence[Listing]
+    lose: Sequence[Listing]
     due: int = 0
     granted: bool = False  # Only to be checked once more: a client that we did not see may have overwritten it.
+
+
+def edited(plan: Plan) -> Iterator[Change]:
+    """The plan's changes, to be altered in a loop that runs to their end. Those of `plan.changes` are mere copies."""
+    kept = spool_of(Change)
+    for change in plan.changes:
+        yield change
+        kept.append(change)
+    plan.changes = kept
+
+
+def _worded(item: Item) -> Item:
+    item.warning = say("en", f"error.{item.reason}", item.facts) if item.reason else None
+    return item
 
 
 def private_data() -> Path:

@@ -18,7 +18,7 @@ from dshd.jobs.job import Job
 from dshd.jobs.journal import Journal
 from dshd.jobs.locks import Locks
 from dshd.jobs.publish import Publisher, missing_folders, staged_paths
-from dshd.jobs.record import JobRecord, now_ms, private_data
+from dshd.jobs.record import JobRecord, edited, now_ms, private_data
 from dshd.jobs.settle import Settler
 from dshd.jobs.wishes import Wishes
 from dshd.plan import Message, Plan
@@ -69,13 +69,9 @@ class Runner:
             if (await self._journal.job(id)).state == "failed":  # Perhaps only the link failed.
                 await self._forwarded(id, SHOW)
             record = await self._closed(id, "planned")
-            previewed, chosen = record.plan, set(only or ())
-            if unknown := chosen - {change.item.source_id for change in previewed.changes}:
-                raise DshdError("not-in-plan", id=min(unknown), job=id)
-            for change in previewed.changes:
-                if only is not None and change.item.status == "planned" and change.item.source_id not in chosen:
-                    change.item.refuse("skipped", Message("not-selected"))
-                    change.listing = change.copy = None
+            previewed = record.plan
+            if only is not None:
+                await run_sync(_select, record, set(only))
             # Its items stay in the journal, for the report of a run that ends before it has a plan of its own.
             # Of a job elsewhere, only that machine knows what became of them.
             record.plan = Plan() if record.elsewhere else Plan(previewed.changes, previewed.target)
@@ -93,7 +89,7 @@ class Runner:
         if (state := self._state(id, record.state)) != record.state and state == "needs-attention":
             record.failure = Message("job-unsettled", {"job": id})
         record.state = state
-        return record.report()
+        return await run_sync(record.report)
 
     async def summaries(self, offset: int, limit: int) -> Summaries:
         jobs, total = await self._journal.summaries(offset, limit)
@@ -113,7 +109,7 @@ class Runner:
             if record.state == "planned":
                 await self._settler.roll_back(record, "cancelled")
                 await self._ended(record)
-            return record.report()
+            return await run_sync(record.report)
 
     async def cancel_all(self) -> None:
         """All at once: one that waits for a store would otherwise get it from the one cancelled before."""
@@ -130,7 +126,7 @@ class Runner:
             record = await self._closed(id, "done", "needs-attention", "undone")
             if record.state != "undone":
                 await self._take_back(record)
-            return record.report()
+            return await run_sync(record.report)
 
     async def purge(self, id: str) -> Report:
         """Delete the job with its private data and its quarantine. What it imported stays."""
@@ -142,7 +138,7 @@ class Runner:
             if record.left and not record.elsewhere and (path := await run_sync(Publisher(record).stranded)):
                 raise DshdError("job-holds-original", job=id, path=path)
             await self._forget(record)
-            return record.report()
+            return await run_sync(record.report)
 
     async def recover(self) -> None:
         """Settle what the last daemon left open. Runs before any request is served."""
@@ -171,7 +167,7 @@ class Runner:
         async with self._locks.on(id):
             record = await self._journal.job(id)
             expired = record.state == "planned" or record.started_at < now_ms() - HISTORY_DAYS * _DAY_MS
-            if expired and record.state not in ("running", "needs-attention") and not record.report().quarantine:
+            if expired and record.state not in ("running", "needs-attention") and not record.quarantine():
                 await self._forget(record)
 
     def _state(self, id: str, journalled: State) -> State:
@@ -235,17 +231,26 @@ class Runner:
 
     async def _carry_out(self, job: Job, planner: Planner[Q], request: Q) -> None:
         record = job.record
-        async with job.workers:
-            plan = await planner(job, request)
-        if not record.elsewhere:  # Else it is over already, and a cancel comes too late.
-            await anyio.lowlevel.checkpoint_if_cancelled()
+        try:
+            async with job.workers:
+                plan = await planner(job, request)
+        except Exception:
+            if record.workroom:  # The stage may have filled the disk, and closing the job needs room.
+                await run_sync(fs.remove, record.room("stage"))
+            raise
+        # One that ran elsewhere is over already, and a cancel comes too late.
+        with anyio.CancelScope(shield=bool(record.elsewhere)):
+            await self._put_into_effect(job, plan)
+
+    async def _put_into_effect(self, job: Job, plan: Plan) -> None:
+        record = job.record
+        await anyio.lowlevel.checkpoint_if_cancelled()
         record.plan = plan
         if record.dry_run:
-            for change in plan.changes:
-                change.steps = []
+            await run_sync(_drop_steps, plan)
             record.state, record.finished_at = "planned", now_ms()
             return await self._journal.save(record)
-        if any(change.steps for change in plan.changes):
+        if await run_sync(record.has_steps):
             await run_sync(fs.sync_all, staged_paths(record))
             record.made, record.open = await run_sync(missing_folders, record), "publishing"
             await self._journal.save(record)
@@ -287,3 +292,19 @@ class Runner:
             await self._settler.tidy(record)
         await self._journal.forget(record.id)
         self._bus.publish(JobChanged(record.id, record.state))
+
+
+def _select(record: JobRecord, chosen: set[str]) -> None:
+    unknown = set(chosen)
+    for change in edited(record.plan):
+        unknown.discard(change.item.source_id)
+        if change.item.status == "planned" and change.item.source_id not in chosen:
+            change.item.refuse("skipped", Message("not-selected"))
+            change.listing = change.copy = None
+    if unknown:
+        raise DshdError("not-in-plan", id=min(unknown), job=record.id)
+
+
+def _drop_steps(plan: Plan) -> None:
+    for change in edited(plan):
+        change.steps = []

@@ -8,7 +8,7 @@ from dshd.errors import explain
 from dshd.formats import open_store
 from dshd.jobs.journal import Journal
 from dshd.jobs.record import Wish, now_ms
-from dshd.plan import Listing, Message
+from dshd.plan import Message
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +40,11 @@ class Wishes:
 
     async def try_first(self, wish: Wish) -> list[Message]:
         """Returns notices for the job's report."""
+        earlier = [other for other in await self._journal.wishes(waiting=True) if other.target == wish.target]
         # An entry that an undo has yet to take out would pass for ours, and then go.
-        ours = {listing.id for listing in wish.gain}
-        earlier = (other for other in await self._journal.wishes(waiting=True) if other.target == wish.target)
-        if in_the_way := [listing for other in earlier for listing in other.lose if listing.id in ours]:
-            wish.lose += in_the_way
+        leaving = {listing.id: listing for other in earlier for listing in other.lose}
+        if leaving and (in_the_way := [leaving[listing.id] for listing in wish.gain if listing.id in leaving]):
+            wish.lose = [*wish.lose, *in_the_way]
             await self._journal.save_wish(wish)
         notices = await self._try(wish)
         self.wake()
@@ -70,10 +70,11 @@ class Wishes:
         return notices
 
 
-def _ask_tool(wish: Wish) -> tuple[list[Listing], list[Message]]:
+def _ask_tool(wish: Wish) -> tuple[bool, list[Message]]:
+    """Whether some of it must be tried again later, and notices."""
     store = open_store(wish.target.tool, wish.caller, wish.target.root)
     if not store.home.is_dir():  # The user has removed the store since; do not bring it back.
-        return [], []
-    to_lose, of_losing = store.retract(wish.lose) if wish.lose else ([], [])
-    to_gain, of_gaining = store.announce(wish.gain) if wish.gain else ([], [])
-    return to_lose + to_gain, of_losing or of_gaining
+        return False, []
+    to_lose, of_losing = store.retract(wish.lose) if wish.lose else (False, [])
+    to_gain, of_gaining = store.announce(wish.gain) if wish.gain else (False, [])
+    return to_lose or to_gain, of_losing or of_gaining

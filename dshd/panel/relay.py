@@ -24,6 +24,7 @@ class _Request(msgspec.Struct):
     id: int
     method: str
     params: dict[str, Any] = {}
+    paged: bool = False
 
 
 class Relay(Connection):

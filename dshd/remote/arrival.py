@@ -6,6 +6,7 @@ from dshd.api.remote import Arrival, Label
 from dshd.api.transfer import Transfer
 from dshd.config.tools import tool_named
 from dshd.conversation import Losses
+from dshd.jobs.record import edited
 from dshd.plan import Advance, Message, Plan
 from dshd.remote import folders, parcel
 from dshd.system import fs, jsonio
@@ -46,5 +47,5 @@ def complete(_: Advance, plan: Plan, transfer: Transfer, label: Label) -> None:
     theirs, ours = label.folder.commit, folders.commit_of(transfer.cwd, transfer.caller)
     if theirs and ours and theirs != ours:
         plan.warnings.append(Message("remote-commits-differ", {"source": theirs[:10], "target": ours[:10]}))
-    for item in (change.item for change in plan.changes if change.item.status == "planned"):
+    for item in (change.item for change in edited(plan) if change.item.status == "planned"):
         item.losses = dict(sorted((Losses(item.losses) + Losses(label.losses)).items()))

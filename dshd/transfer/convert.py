@@ -15,12 +15,14 @@ from dshd.plan import Advance, Change, Copy, Item, Message
 from dshd.system import secrets
 from dshd.transfer import filters
 from dshd.transfer.compose import Composition
+from dshd.transfer.holdings import Holdings
 from dshd.transfer.ledger import Ledger
 from dshd.transfer.lineage import Lineage, Relative, Verdict
 from dshd.transfer.placement import place, resume_line
 from dshd.transfer.source import Source
-from dshd.transfer.survey import Task, mark_existing, options_digest
+from dshd.transfer.survey import mark_existing, options_digest
 from dshd.transfer.trail import Trail
+from dshd.transfer.worklist import Task
 
 _MAX_TITLE = 200
 
@@ -28,20 +30,21 @@ _MAX_TITLE = 200
 class Batch(Struct):
     request: Transfer
     tasks: list[Task]
-    held: dict[str, Found]
+    held: Holdings
     ledger: Ledger
     stage: Path | None  # For this batch alone; None in a preview.
     now: int
+    is_alone: bool  # No other batch belongs to this job.
 
 
 class Converted(Struct):
-    changes: list[Change | None]  # One a task; None for one that a scan does not offer.
+    changes: dict[int, Change]  # By the number of the task. There is none for one that a scan does not offer.
     warnings: list[Message]
 
 
 def convert(advance: Advance, batch: Batch) -> Converted:
     converter = _Converter(batch, advance)
-    changes = [converter.convert(task) for task in batch.tasks]
+    changes = {task.number: change for task in batch.tasks if (change := converter.convert(task))}
     return Converted(changes, converter.warnings)
 
 
@@ -86,7 +89,7 @@ class _Converter:
     def _fill(self, change: Change, task: Task, source: Source, stage: Stage) -> None:
         item = change.item
         item.title = task.previewed.item.title if task.previewed else self._title(source)
-        root = self._lineage.root_of(source.ref, source.head)
+        root = self._batch.ledger.root_of(source.ref, source.head)
         verdict = self._judge(task, source, root)
         item.message_count = source.messages
         if not verdict:
@@ -117,7 +120,9 @@ class _Converter:
             wanted = Trail(filters.prose_only(whole.following(entries), Losses()))
         else:
             whole = wanted = Trail(entries)
-        verdict = self._lineage.judge(source.head, wanted, relatives, task.may_replace)
+        # A family that only a mark reveals may have members in other batches.
+        may_replace = task.may_replace and (root == task.family or self._batch.is_alone)
+        verdict = self._lineage.judge(source.head, wanted, relatives, may_replace)
         if not (verdict.holder or self._request.again):
             verdict.holder = self._lineage.occupant(source.ref, relatives)
         is_untouched = as_written and as_written.trail == whole.digest and as_written.parent.tool != source.ref.tool

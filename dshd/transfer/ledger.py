@@ -1,43 +1,41 @@
-"""The journal's copies, indexed for the questions that planning asks."""
+"""The questions that planning asks of the journal's copies."""
 
-from collections import defaultdict
+from collections.abc import Callable
 
-from dshd.conversation import Ref
+from dshd.conversation import Head, Ref
 from dshd.plan import Copy
 
 
 class Ledger:
-    def __init__(self, copies: list[Copy]) -> None:
-        """`copies` are oldest first."""
-        self._roots: dict[Ref, Ref] = {}
-        self._families: defaultdict[Ref, list[Copy]] = defaultdict(list)
-        self._children: defaultdict[tuple[str, Ref], list[Copy]] = defaultdict(list)
-        self._written: dict[tuple[str, str], Copy] = {}
-        self._undone: set[tuple[str, str]] = set()
-        for copy in copies:
-            self._roots[copy.ref] = self._roots[copy.parent] = copy.root
-            self._families[copy.root].append(copy)
-            self._children[copy.store, copy.parent].append(copy)
-            if copy.revision and copy.undone:
-                self._undone.add((copy.store, copy.ref.id))
-            elif copy.revision:
-                self._written[copy.store, copy.ref.id] = copy
+    def __init__(self, about: Callable[[str], list[Copy]]) -> None:
+        """`about` gives the copies that name an id as their own, their parent's or their root's; oldest first."""
+        self._about = about
 
     def root(self, ref: Ref) -> Ref | None:
-        return self._roots.get(ref)
+        return next((copy.root for copy in reversed(self._about(ref.id)) if ref in (copy.ref, copy.parent)), None)
+
+    def root_of(self, ref: Ref, head: Head) -> Ref:
+        """Also of a conversation that the journal does not know: by its mark, or else itself."""
+        marked = head.origin.root if head.origin and head.origin.root.id else None
+        return self.root(ref) or (marked and (self.root(marked) or marked)) or ref
 
     def family(self, root: Ref) -> list[Copy]:
-        return self._families.get(root, [])
+        return [copy for copy in self._about(root.id) if copy.root == root]
 
     def latest_from(self, parent: Ref, store: str) -> Copy | None:
         """What became of `parent` the last time it was taken to this store."""
-        children = self._children.get((store, parent))
-        return children[-1] if children else None
+        children = (copy for copy in reversed(self._about(parent.id)) if (copy.store, copy.parent) == (store, parent))
+        return next(children, None)
 
     def stands(self, copy: Copy) -> bool:
         """False when an undo may have taken the source out of it. One that was only found there rests on other jobs."""
-        return not copy.undone and bool(copy.revision or (copy.store, copy.ref.id) not in self._undone)
+        if copy.undone or copy.revision:
+            return not copy.undone
+        return not any(write.undone for write in self._writes(copy.store, copy.ref.id))
 
     def written(self, store: str, id: str) -> Copy | None:
         """How we last wrote this conversation, if we did."""
-        return self._written.get((store, id))
+        return next((write for write in reversed(self._writes(store, id)) if not write.undone), None)
+
+    def _writes(self, store: str, id: str) -> list[Copy]:
+        return [copy for copy in self._about(id) if copy.revision and (copy.store, copy.ref.id) == (store, id)]

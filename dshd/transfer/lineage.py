@@ -1,18 +1,16 @@
 """Copies are one conversation: find a source's relatives in the target, and decide what that leaves to write."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Literal
 
 from dshd.conversation import Head, Losses, Ref
 from dshd.errors import DshdError
-from dshd.formats.store import DERIVED_ID, Found, Store
+from dshd.formats.store import Found, Store
 from dshd.plan import Copy
 from dshd.transfer.filters import portable
+from dshd.transfer.holdings import Holdings
 from dshd.transfer.ledger import Ledger
 from dshd.transfer.trail import Trail
 
@@ -45,27 +43,23 @@ class Verdict:
 
 
 class Lineage:
-    def __init__(self, target: Store, held: dict[str, Found], ledger: Ledger) -> None:
+    def __init__(self, target: Store, held: Holdings, ledger: Ledger) -> None:
         self._target, self._key, self._held, self._ledger = target, target.key, held, ledger
         self._staged: dict[Ref, list[Relative]] = {}
         self._claimed: set[str] = set()
 
-    def root_of(self, source: Ref, head: Head) -> Ref:
-        marked = head.origin.root if head.origin and head.origin.root.id else None
-        return self._ledger.root(source) or (marked and (self._ledger.root(marked) or marked)) or source
-
     def relatives(self, source: Ref, root: Ref) -> list[Relative]:
         """Ids derive from the source, so these are found even when the journal is lost."""
-        ids = [copy.ref.id for copy in self._ledger.family(root) if copy.ref.tool == self._target.tool]
-        ids += (copy.parent.id for copy in self._ledger.family(root) if copy.parent.tool == self._target.tool)
+        family = self._ledger.family(root)
+        ids = [copy.ref.id for copy in family if copy.ref.tool == self._target.tool]
+        ids += (copy.parent.id for copy in family if copy.parent.tool == self._target.tool)
         for ref in dict.fromkeys((source, root)):
             ids += self._derived_ids(ref)
             ids += self._target.foreign_copies(ref)
             if ref.tool in ("", self._target.tool):
                 ids.append(ref.id)
-        ids += self._forgotten.get(root, ())
-        found = (self._held[id] for id in dict.fromkeys(ids) if id in self._held)
-        relatives = list(map(self._read, found))
+        ids += self._held.forgotten(root)
+        relatives = [self._read(found) for id in dict.fromkeys(ids) if (found := self._held.get(id))]
         for relative in relatives:
             origin = relative.head.origin
             relative.doubtful = bool(origin and not origin.ours and origin.root.id not in ("", source.id, root.id))
@@ -101,23 +95,13 @@ class Lineage:
         self._staged.setdefault(root, []).append(relative)
 
     def _is_free(self, id: str) -> bool:
-        return id not in self._held and id not in self._claimed
-
-    @cached_property
-    def _forgotten(self) -> dict[Ref, list[str]]:
-        """By their marks' roots, copies that the journal has lost. A copy of a copy has no id to be guessed by."""
-        ids = defaultdict(list)
-        for id, found in self._held.items():
-            if DERIVED_ID.search(id) and not self._ledger.root(ref := Ref(self._target.tool, id)):
-                with suppress(DshdError, OSError):
-                    ids[self.root_of(ref, self._target.describe(found))].append(id)
-        return ids
+        return not self._held.get(id) and id not in self._claimed
 
     def _derived_ids(self, ref: Ref) -> Iterator[str]:
         gaps, serial = 0, 0
-        while gaps < _GAPS and self._held:
+        while gaps < _GAPS and not self._held.is_empty:
             id = self._target.copy_id(ref, serial)
-            gaps, serial = 0 if id in self._held else gaps + 1, serial + 1
+            gaps, serial = 0 if self._held.get(id) else gaps + 1, serial + 1
             yield id
 
     def _read(self, found: Found) -> Relative:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -14,26 +15,19 @@ from dshd.errors import DshdError
 from dshd.formats import open_store
 from dshd.formats.store import Found, Store
 from dshd.plan import Advance, Change, Copy, Item, Message, Place, Plan
+from dshd.scratch.records import spool_of
+from dshd.scratch.spool import Spool
+from dshd.transfer.holdings import Holdings
 from dshd.transfer.ledger import Ledger
 from dshd.transfer.placement import check_not_a_file, resume_line
-
-
-class Task(Struct):
-    """One conversation to convert."""
-
-    tool: str
-    found: Found
-    size: int  # In bytes.
-    named: bool
-    family: Ref  # As far as the journal knows. One family is converted in one process.
-    may_replace: bool = True  # Not when another batch may replace the same file.
-    previewed: Change | None = None
+from dshd.transfer.worklist import Task, Worklist
 
 
 class Survey(Struct):
-    plan: Plan  # With the changes that need no conversion.
-    tasks: list[Task]
-    held: dict[str, Found]  # What the target has, by id.
+    plan: Plan  # Still without its changes.
+    held: Holdings
+    tasks: Worklist
+    settled: Spool[Change]  # Those that need no conversion.
 
 
 def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger: Ledger) -> Survey:
@@ -50,34 +44,37 @@ def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger:
         last = ledger.latest_from(ref, key)
         stamp, _, last_options = last.parent_stamp.partition(" ") if last else ("", "", "")
         if last and stamp == found.stamp and not request.again:
-            if last.ref.id in result.held and ledger.stands(last):
-                mark_existing(item, target, result.held[last.ref.id], last)
-            elif last.revision and last_options == options and not named and (last.undone or result.held):
+            if (holder := result.held.get(last.ref.id)) and ledger.stands(last):
+                mark_existing(item, target, holder, last)
+            elif last.revision and last_options == options and not named and (last.undone or not result.held.is_empty):
                 item.refuse("skipped", Message("copy-removed"))
         size = store.size(found) if item.status == "planned" else 0
         if size > limits.max_file_bytes:
             item.refuse("failed", Message("file-too-large", {"path": found.path, "limit": limits.max_file_bytes}))
         if item.status == "planned":
-            result.tasks.append(Task(store.tool, found, size, named, ledger.root(ref) or ref))
+            result.tasks.add(Task(store.tool, found, size, named, ledger.root(ref) or ref))
         else:
-            result.plan.changes.append(Change(item))
+            result.settled.append(Change(item))
+    if result.tasks.left:
+        result.held.note_forgotten(target, ledger)
     return result
 
 
-def survey_previewed(_: Advance, request: Transfer, previewed: Plan) -> Survey:
+def survey_previewed(_: Advance, request: Transfer, previewed: Plan, ledger: Ledger) -> Survey:
     """The tasks are the preview's, each with its source as large as it was then."""
-    result = _begin(request, open_store(request.target, request.caller, request.target_root))
+    target = open_store(request.target, request.caller, request.target_root)
+    result = _begin(request, target)
     result.plan.remaining, result.plan.warnings = previewed.remaining, list(previewed.warnings)
     for change in previewed.changes:
         if change.item.status != "planned":
-            result.plan.changes.append(change)
+            result.settled.append(change)
             continue
         pin, item = change.pin, change.item
         found = Found(item.source_id, str(pin["path"]), int(pin["size"]), int(pin["modified"]))
         family = change.copy.root if change.copy else Ref(item.source, item.source_id)
-        result.tasks.append(
-            Task(item.source, found, int(pin["bytes"]), True, family, item.change == "extended", change)
-        )
+        result.tasks.add(Task(item.source, found, int(pin["bytes"]), True, family, item.change == "extended", change))
+    if result.tasks.left:
+        result.held.note_forgotten(target, ledger)
     return result
 
 
@@ -96,10 +93,10 @@ def mark_existing(item: Item, target: Store, holder: Found, copy: Copy) -> None:
 
 def _begin(request: Transfer, target: Store) -> Survey:
     plan = Plan(target=Place(target.tool, request.target_root), notices=target.check_writable())
-    return Survey(plan, [], {found.id: found for found in target.scan()})
+    return Survey(plan, Holdings(target), Worklist(), spool_of(Change))
 
 
-def _choose(advance: Advance, request: Transfer, ledger: Ledger, plan: Plan) -> tuple[list[Candidate], bool]:
+def _choose(advance: Advance, request: Transfer, ledger: Ledger, plan: Plan) -> tuple[Iterable[Candidate], bool]:
     """The conversations, newest first, and whether the user pointed at them."""
     if request.source:
         stores = [open_store(request.source, request.caller, request.source_root)]
@@ -124,6 +121,6 @@ def _choose(advance: Advance, request: Transfer, ledger: Ledger, plan: Plan) -> 
         if not (latest := shelf.latest_in(request.caller.cwd)):
             raise DshdError("nothing-here", cwd=request.caller.cwd)
         return [latest], True
-    if not shelf.candidates:
+    if shelf.is_empty:
         plan.warnings.append(Message("no-artifacts", {"tool": stores[0].tool, "root": str(stores[0].root)}))
-    return shelf.candidates, bool(request.source_root and request.caller.path(request.source_root).is_file())
+    return shelf.newest_first(), bool(request.source_root and request.caller.path(request.source_root).is_file())

@@ -39,7 +39,8 @@ class Session:
         async def ignore(event):
             pass
 
-        return msgspec.to_builtins(await self.app.dispatcher.call(method, msgspec.to_builtins(params), ignore))
+        result = await self.app.dispatcher.call(method, msgspec.to_builtins(params), ignore)
+        return msgspec.to_builtins(result, enc_hook=list)
 
     async def job(self, method, **params):
         return await self.call("jobs.watch", **await self.call(method, **params))
@@ -51,10 +52,10 @@ class Session:
         write = Journal._write
 
         async def counted_write(journal, *statements):
-            self._count("journal", journal._path)
+            self._count("journal", journal.path)
             await write(journal, *statements)
             if self.fault == "kill":  # Dying just after a commit differs from dying just before the next step.
-                self._count("journalled", journal._path)
+                self._count("journalled", journal.path)
 
         Journal._write = counted_write
 

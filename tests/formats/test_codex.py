@@ -229,7 +229,7 @@ def test_a_home_that_we_do_not_understand_is_refused(store, name, code):
 
 def test_a_destination_gets_everything(tmp_path):
     store = store_in(tmp_path, "codex", tmp_path / "out")
-    assert store.announce([publish(store, LIVE)[1].listing]) == ([], [])
+    assert store.announce([publish(store, LIVE)[1].listing]) == (False, [])
     assert ([path.name for path in tmp_path.iterdir()], read_all(store)[0].title) == (["out"], "Copy 标题")
 
 
@@ -237,9 +237,9 @@ def test_a_title_is_added_once_and_a_missing_codex_is_told(tmp_path):
     store = store_in(tmp_path, "codex", PATH=str(tmp_path))
     listings = [publish(store, LIVE)[1].listing]
     (store.home / "session_index.jsonl").write_text('{"id":"torn')
-    assert store.announce(listings) == ([], [])
+    assert store.announce(listings) == (False, [])
     (store.home / "state_5.sqlite").touch()
-    assert store.announce(listings) == ([], [Message("codex-not-on-path", {"count": 1})])
+    assert store.announce(listings) == (False, [Message("codex-not-on-path", {"count": 1})])
     _, added = (store.home / "session_index.jsonl").read_bytes().splitlines()
     assert json.loads(added)["thread_name"] == "Copy 标题"
 
@@ -253,4 +253,4 @@ def test_a_codex_that_hangs_or_fails_is_told(tmp_path, monkeypatch, script, is_r
     store = store_in(tmp_path, "codex", PATH=str(tmp_path))
     listings = [publish(store, LIVE)[1].listing]
     (store.home / "state_5.sqlite").touch()
-    assert store.announce(listings) == (listings * is_retried, [Message("codex-not-listed", {"count": 1})])
+    assert store.announce(listings) == (is_retried, [Message("codex-not-listed", {"count": 1})])

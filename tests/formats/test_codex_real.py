@@ -27,7 +27,7 @@ def test_a_copy_is_listed_shown_resumed_and_migrated(home, codex, store):
     codex.record(cwd)
     copy, steps = publish(store, written, cwd)
     assert len(codex.listed(cwd)) == 1
-    assert store.announce([steps.listing]) == ([], [])
+    assert store.announce([steps.listing]) == (False, [])
     assert (copy.id, "Copy 标题") in codex.listed(cwd)
     assert store.revision(copy) == steps.revision
     screen = codex.shown(cwd, copy.id, until="all done")
@@ -62,7 +62,7 @@ def test_a_base_resumes_in_a_new_home_with_another_provider(home, new_home, code
     (store.home / "config.toml").write_text('model_provider = "mine"\n')
     (base,) = store_in(far.path, "codex").scan()
     copy, steps = publish(store, [Prompt("meanwhile", time=TIME), *LIVE], cwd, base=base)
-    assert store.announce([steps.listing]) == ([], [])
+    assert store.announce([steps.listing]) == (False, [])
     assert codex.listed(cwd) == [(copy.id, "Copy 标题")]
     words = ["first question x", "alpha-x", "beta-x", "second answer x", "meanwhile"]
     screen = codex.shown(cwd, copy.id, until="all done")
@@ -75,7 +75,7 @@ def test_a_batch_larger_than_the_servers_queue_is_listed(home, codex, store):
     codex.record(home.project)
     without_prompt = LIVE[1], LIVE[0]
     listings = [publish(store, without_prompt, home.project, serial)[1].listing for serial in range(250)]
-    assert store.announce(listings) == ([], [])
+    assert store.announce(listings) == (False, [])
     assert {listing.id for listing in listings} < {row.id for row in codex.listed(home.project)}
 
 

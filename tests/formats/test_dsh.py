@@ -366,7 +366,7 @@ def test_announcing_and_retracting_leave_the_rest_of_the_registry_alone(store, t
     shutil.copytree(SAMPLES / "dsh/v4", store.home, copy_function=shutil.copy)
     before = registry_of(store)
     listings = [Listing("a", str(tmp_path), workspace="Mine", pinned=True), Listing("b", str(tmp_path), archived=True)]
-    assert store.announce([*listings, Listing(RICH, str(tmp_path), pinned=True)]) == ([], [])
+    assert store.announce([*listings, Listing(RICH, str(tmp_path), pinned=True)]) == (False, [])
     after = registry_of(store)
     new, old = (after["tables"]["workspaces"][id] for id in after["global"]["workspaceIds"])
     assert (new["title"], new["sessionIds"], [old]) == ("Mine", ["a", "b"], [*before["tables"]["workspaces"].values()])
@@ -389,7 +389,7 @@ def test_a_damaged_registry_is_left_alone(store, tmp_path, damage):
     (path := store.home / layout.REGISTRY).parent.mkdir(parents=True)
     path.write_text(text := damage((SAMPLES / "dsh/v4" / layout.REGISTRY).read_text()))
     waiting, [notice] = store.announce([Listing("a", str(tmp_path))])
-    assert (len(waiting), notice.code, path.read_text()) == (1, "dsh-registry-left", text)
+    assert (waiting, notice.code, path.read_text()) == (True, "dsh-registry-left", text)
     assert [fault.facts["path"] for fault in faults(store)] == [str(path)]
 
 

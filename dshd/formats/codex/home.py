@@ -3,6 +3,8 @@
 import os
 import time
 import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from dshd.conversation import Losses
 from dshd.errors import DshdError
 from dshd.formats import fields
 from dshd.plan import Listing
+from dshd.scratch.spool import pages
 from dshd.system import fs, jsonio
 
 FOLDERS = ("sessions", "archived_sessions")
@@ -53,13 +56,19 @@ def settings(home: Path) -> dict[str, Any]:
         raise DshdError("codex-bad-config", path=path) from None
 
 
-def add_titles(home: Path, listings: list[Listing]) -> None:
+def add_titles(home: Path, listings: Iterable[Listing]) -> None:
     """A thread that has a title keeps it: the user may have chosen it."""
     path, known, now = home / _TITLES, titles(home), fields.format_time(time.time_ns() // 10**6)
-    new = [_Title(listing.id, listing.title, now) for listing in listings if listing.title and listing.id not in known]
-    if new:
-        is_torn = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
-        fs.append(path, b"\n" * is_torn + b"".join(map(jsonio.encode_line, new)))
+    new = (_Title(listing.id, listing.title, now) for listing in listings if listing.title and listing.id not in known)
+    for page in pages(new):
+        fs.append(path, b"\n" * _is_torn(path) + b"".join(map(jsonio.encode_line, page)))
+
+
+def _is_torn(path: Path) -> bool:
+    with suppress(OSError), open(path, "rb") as file:  # It may be missing or empty.
+        file.seek(-1, os.SEEK_END)
+        return file.read(1) != b"\n"
+    return False
 
 
 def titles(home: Path) -> dict[str, str]:

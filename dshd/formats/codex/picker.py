@@ -2,7 +2,7 @@
 
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -36,8 +36,8 @@ class _Answer(Struct):
     result: _Result | None = None
 
 
-def register(ids: list[str], program: str, environment: dict[str, str], cwd: Path) -> tuple[set[str], bool]:
-    """Returns the threads that Codex took in, and whether time ran out."""
+def register(ids: Iterable[str], program: str, environment: dict[str, str], cwd: Path) -> tuple[set[str], bool]:
+    """Returns the threads that Codex did not take in, and whether time ran out."""
     missing = set(ids)
     is_late = threading.Event()
     command, pipe = [program, *_QUIET, "app-server"], subprocess.PIPE
@@ -47,14 +47,14 @@ def register(ids: list[str], program: str, environment: dict[str, str], cwd: Pat
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=cwd, env=environment
         ) as server,
     ):
-        watchdog = threading.Timer(SECONDS + SECONDS_EACH * len(ids), _stop, (server.pid, is_late))
+        watchdog = threading.Timer(SECONDS + SECONDS_EACH * len(missing), _stop, (server.pid, is_late))
         watchdog.start()
         try:
             _show_threads(server, missing)
             server.communicate()  # It exits when its input ends.
         finally:
             watchdog.cancel()
-    return set(ids) - missing, is_late.is_set()
+    return missing, is_late.is_set()
 
 
 def _show_threads(server: "subprocess.Popen[bytes]", missing: set[str]) -> None:

@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,7 +23,8 @@ from dshd.formats.codex.rollout import Rollout, read_meta
 from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, scan_files, walk
 from dshd.plan import Listing, Message
-from dshd.system import fs
+from dshd.scratch.records import ordered
+from dshd.system import fs, sql
 
 _NAME = re.compile(r"rollout-[\dT-]{19}-([\da-f-]{36})(?:_([\da-f-]{36}))?\.jsonl(\.zst)?")
 _OTHER_NAME = re.compile(r"(?!(?:session_index|history)\.jsonl$).*\.jsonl(\.zst)?|rollout-.*\.json")
@@ -53,12 +55,9 @@ class CodexStore(Store):
             named = _NAME.fullmatch(self.root.name)
             yield Found.at(named[1] if named else _id_in(str(self.root)), self.root)
             return
-        threads: dict[str, Found] = {}
-        for folder in self._folders:
-            for found in scan_files(folder, _thread_id):
-                if found.id not in threads or _rank(threads[found.id]) < _rank(found):
-                    threads[found.id] = found
-        yield from threads.values()
+        files = (found for folder in self._folders for found in scan_files(folder, _thread_id))
+        for _, thread in groupby(ordered(Found, files, lambda found: sql.key(found.id)), lambda found: found.id):
+            yield max(thread, key=_rank)
 
     def read(self, found: Found) -> Conversation:
         rollout, losses = self._open(found), Losses()
@@ -136,21 +135,20 @@ class CodexStore(Store):
     def resume_command(self, id: str) -> list[str]:
         return ["codex", "resume", id]
 
-    def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+    def announce(self, listings: Sequence[Listing]) -> tuple[bool, list[Message]]:
         if not (self._codex_home and listings):
-            return [], []
+            return False, []
         home.add_titles(self._codex_home, listings)
         if not self._state_generation():
-            return [], []  # Codex reads every file when it first makes its database.
+            return False, []  # Codex reads every file when it first makes its database.
         if not (program := self.caller.program("codex")):
-            return [], [Message("codex-not-on-path", {"count": len(listings)})]
+            return False, [Message("codex-not-on-path", {"count": len(listings)})]
         from dshd.formats.codex import picker  # Only here is `subprocess` needed.
 
         places = {"CODEX_HOME": str(self._codex_home), "CODEX_SQLITE_HOME": str(self._state_folder(self._codex_home))}
-        ids = list(dict.fromkeys(listing.id for listing in listings))
-        done, is_late = picker.register(ids, program, self.caller.environment() | places, self._codex_home)
-        left = [listing for listing in listings if listing.id not in done]
-        return left if is_late else [], [Message("codex-not-listed", {"count": len(left)})] if left else []
+        ids = (listing.id for listing in listings)
+        left, is_late = picker.register(ids, program, self.caller.environment() | places, self._codex_home)
+        return is_late and bool(left), [Message("codex-not-listed", {"count": len(left)})] if left else []
 
     def _provider(self) -> str:
         """Codex resumes a thread only under the provider that is in use."""

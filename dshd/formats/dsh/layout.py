@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from dshd.formats.store import entries_of
+
 VERSION = 4
 LOCK = "session.lock"
 REGISTRY = "storages/workspace.json"
@@ -68,12 +70,7 @@ def has_log(folder: Path) -> bool:
 
 
 def subfolders(folder: str | Path) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    yield from (entry for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name != TRASH)
+    return (entry for entry in entries_of(folder) if entry.is_dir(follow_symlinks=False) and entry.name != TRASH)
 
 
 def home_of(log: str) -> Path:

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -41,6 +42,15 @@ class _Shape(Struct):
     unit: Json
     tables: _Tables
     common: _Global = field(name="global")
+
+
+class _Arrivals(Struct):
+    """The new sessions of one folder."""
+
+    workspace: str
+    ids: list[str] = []
+    pinned: list[str] = []
+    archived: list[str] = []
 
 
 class Registry:
@@ -93,12 +103,17 @@ class Registry:
         """The pinned and the archived sessions."""
         return set(self.common.get(_PINNED, ())), set(self.common.get(_ARCHIVED, ()))
 
-    def add(self, listings: list[Listing]) -> bool:
+    def add(self, listings: Iterable[Listing]) -> bool:
         """Puts them at the top of their folders' workspaces, in the order given. False if nothing changes."""
-        members = self.members()
-        by_folder: defaultdict[str, list[Listing]] = defaultdict(list)
-        for listing in {listing.id: listing for listing in listings if listing.id not in members}.values():
-            by_folder[listing.cwd].append(listing)
+        members = set(self.members())
+        by_folder: dict[str, _Arrivals] = {}
+        for listing in listings:
+            if listing.id not in members:
+                members.add(listing.id)
+                new = by_folder.setdefault(listing.cwd, _Arrivals(listing.workspace))
+                new.ids.append(listing.id)
+                new.pinned += [listing.id] * listing.pinned
+                new.archived += [listing.id] * listing.archived
         # A workspace is a folder, so there can be none for a folder that is missing.
         groups = [(os.path.realpath(cwd), new) for cwd, new in by_folder.items() if os.path.isdir(cwd)]
         by_path = {record["path"]: record for record in self.workspaces.values()}
@@ -106,26 +121,28 @@ class Registry:
         pinned, archived = self.flagged()
         for path, new in reversed(groups):
             if path not in by_path:
-                title = new[0].workspace or os.path.basename(path) or path
+                title = new.workspace or os.path.basename(path) or path
                 by_path[path] = {"path": path, "title": title, "sessionIds": [], "createdAt": now}
                 self.workspaces[_workspace_id(path)] = by_path[path]
                 self.common["workspaceIds"].insert(0, _workspace_id(path))
-            by_path[path]["sessionIds"][:0] = [listing.id for listing in new]
+            by_path[path]["sessionIds"][:0] = new.ids
             by_path[path]["updatedAt"] = now
-            self._flag(_PINNED, [listing.id for listing in new if listing.pinned and listing.id not in pinned])
-            self._flag(_ARCHIVED, [listing.id for listing in new if listing.archived and listing.id not in archived])
+            self._flag(_PINNED, [id for id in new.pinned if id not in pinned])
+            self._flag(_ARCHIVED, [id for id in new.archived if id not in archived])
         return bool(groups)
 
     def _flag(self, key: str, ids: list[str]) -> None:
         if ids:
             self.common.setdefault(key, []).extend(ids)
 
-    def remove(self, listings: list[Listing]) -> bool:
+    def remove(self, listings: Iterable[Listing]) -> bool:
         """A workspace goes too if we made it, and it is left empty and has not been renamed."""
         members, real = self.members(), cache(os.path.realpath)
         # One that is in another folder's workspace has been written again there, or was never ours.
         gone = {
-            each.id: each for each in listings if each.id not in members or members[each.id]["path"] == real(each.cwd)
+            each.id: each.workspace
+            for each in listings
+            if each.id not in members or members[each.id]["path"] == real(each.cwd)
         }
         is_changed = False
         for id, record in list(self.workspaces.items()):
@@ -135,11 +152,7 @@ class Registry:
             record["sessionIds"] = [member for member in record["sessionIds"] if member not in gone]
             path = record["path"]
             is_ours = id == _workspace_id(path) and id != self.common.get("defaultWorkspaceId")
-            if (
-                is_ours
-                and not record["sessionIds"]
-                and record["title"] == (leaving[0].workspace or os.path.basename(path))
-            ):
+            if is_ours and not record["sessionIds"] and record["title"] == (leaving[0] or os.path.basename(path)):
                 del self.workspaces[id]
                 self.common["workspaceIds"] = [other for other in self.common["workspaceIds"] if other != id]
         for key in (_PINNED, _ARCHIVED):

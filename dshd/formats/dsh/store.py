@@ -1,7 +1,7 @@
 """The DSH store. `root` is its sessions folder; attachments, caches and the registry lie beside that."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -60,16 +60,11 @@ class DshStore(Store):
                 yield Found.at(layout.id_of(self.root.parent.name), self.root)
             return
         is_project = self.root.name.startswith("--") and self.root.name.endswith("--")
-        for project in [self.root] if is_project else [entry.path for entry in layout.subfolders(self.root)]:
-            for folder in layout.subfolders(project):
-                try:
-                    # The log itself may be a link: the engine publishes with link(), which Android's proot fakes.
-                    if names := layout.newest_logs(os.listdir(folder.path)):
-                        yield Found.at(layout.id_of(folder.name), folder.path + os.sep + max(names))
-                except FileNotFoundError:
-                    continue
-                except PermissionError:
-                    yield Found(layout.id_of(folder.name), folder.path + os.sep + layout.log_name(True), 0, 0)
+        for project in [str(self.root)] if is_project else (entry.path for entry in layout.subfolders(self.root)):
+            try:
+                yield from _logs_in(project)
+            except OSError:
+                yield Found.unreadable(project)
 
     def _refuse_database(self) -> None:
         """Releases up to 0.1.1 could keep their sessions in SQLite."""
@@ -109,10 +104,9 @@ class DshStore(Store):
         return found.path.endswith(".zstd") if found else self.settings.compresses()
 
     def check_writable(self) -> list[Message]:
-        logs = list(self.scan())
+        newest = max((layout.generation(os.path.basename(found.path)) for found in self.scan()), default=0)
         if self.settings.uses_sqlite():
             raise DshdError("dsh-sqlite-store", path=self.home)
-        newest = max((layout.generation(os.path.basename(found.path)) for found in logs), default=0)
         if newest > layout.VERSION:
             raise DshdError("unknown-store-version", tool="DSH", found=f"v{newest}")
         return [Message("dsh-upload", {"path": str(self.settings.patch)})] if self.settings.uploads_logs() else []
@@ -212,7 +206,7 @@ class DshStore(Store):
                 needed.add(folder)
         return needed.intersection(shared)
 
-    def announce(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
+    def announce(self, listings: Sequence[Listing]) -> tuple[bool, list[Message]]:
         def add(registry: Registry) -> bool:
             is_changed = registry.add(listings)
             # The engine's first grouping would reset their order. It is needed only for sessions that are not ours.
@@ -221,29 +215,41 @@ class DshStore(Store):
                 registry.common["initialized"] = all(each.id in members or _is_child(each) for each in self._logs())
             return is_changed
 
-        return self._edit_registry(add, listings, "dsh-restart-to-list")
+        return self._edit_registry(add, "dsh-restart-to-list")
 
-    def retract(self, listings: list[Listing]) -> tuple[list[Listing], list[Message]]:
-        # A later job may have written the session again.
-        gone = [each for each in listings if not layout.has_log(layout.session_folder(self.root, each.cwd, each.id))]
-        return self._edit_registry(lambda registry: registry.remove(gone), gone, "dsh-restart-to-forget")
+    def retract(self, listings: Sequence[Listing]) -> tuple[bool, list[Message]]:
+        def is_gone(listing: Listing) -> bool:
+            """A later job may have written the session again."""
+            return not layout.has_log(layout.session_folder(self.root, listing.cwd, listing.id))
 
-    def _edit_registry(
-        self, edit: Callable[[Registry], bool], listings: list[Listing], when_running: str
-    ) -> tuple[list[Listing], list[Message]]:
+        return self._edit_registry(lambda registry: registry.remove(filter(is_gone, listings)), "dsh-restart-to-forget")
+
+    def _edit_registry(self, edit: Callable[[Registry], bool], when_running: str) -> tuple[bool, list[Message]]:
         try:
             registry = Registry(self.home / layout.REGISTRY)
         except DshdError:
-            return listings, [Message("dsh-registry-left", {"path": str(self.home / layout.REGISTRY)})]
+            return True, [Message("dsh-registry-left", {"path": str(self.home / layout.REGISTRY)})]
         if not edit(registry):
-            return [], []
+            return False, []
         # A running engine has read the file once, and would write its own version over ours.
         if engine.holds_registry(self.home):
-            return listings, [Message(when_running)]
+            return True, [Message(when_running)]
         if registry.is_stale():  # An engine wrote it and stopped just now.
-            return self._edit_registry(edit, listings, when_running)
+            return self._edit_registry(edit, when_running)
         registry.save()
-        return [], []
+        return False, []
+
+
+def _logs_in(project: str) -> Iterator[Found]:
+    for folder in layout.subfolders(project):
+        try:
+            # The log itself may be a link: the engine publishes with link(), which Android's proot fakes.
+            if names := layout.newest_logs(os.listdir(folder.path)):
+                yield Found.at(layout.id_of(folder.name), folder.path + os.sep + max(names))
+        except FileNotFoundError:
+            continue
+        except OSError:
+            yield Found(layout.id_of(folder.name), folder.path + os.sep + layout.log_name(True), 0, 0)
 
 
 def _is_child(found: Found) -> bool:

@@ -50,10 +50,10 @@ def _snapshot(path: str) -> Iterator[sqlite3.Connection]:
         raise DshdError("opencode-database", path=path, cause=error.sqlite_errorname) from None
 
 
-def scan(path: str) -> list[Found]:
+def scan(path: str) -> Iterator[Found]:
     """`size` counts rows rather than bytes, which only reading them all would give."""
     with _snapshot(path) as database:
-        return [Found(id, path, size, time * 10**6) for id, size, time in database.execute(_SCAN)]
+        yield from (Found(id, path, size, time * 10**6) for id, size, time in database.execute(_SCAN))
 
 
 def size(found: Found) -> int:

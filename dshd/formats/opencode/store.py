@@ -57,9 +57,11 @@ class OpenCodeStore(Store):
             yield from scan_files(self.root, _session_id)
             return
         # A data folder's other JSON files hold keys, and are not opened.
-        stored = database.scan(str(own)) if own.exists() else []
-        yield from stored
-        migrated = {found.id for found in stored}
+        migrated = set()
+        for found in database.scan(str(own)) if own.exists() else ():
+            yield found
+            if trees:
+                migrated.add(found.id)
         for tree in trees:
             yield from (found for found in scan_files(tree / "session", _session_id, 1) if found.id not in migrated)
 

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from dshd.formats.reasonix import checkup, folders, legacy, reader, system_promp
 from dshd.formats.reasonix.frames import CODEC, CONTENT_NAME, LOG_NAME, REVISION, SCHEMA
 from dshd.formats.reasonix.writer import Writer
 from dshd.formats.stage import Stage
-from dshd.formats.store import Draft, Found, Store, Written, derived_uuid, walk
+from dshd.formats.store import Draft, Found, Store, Written, derived_uuid, entries_of, walk
 from dshd.plan import Step
+from dshd.scratch.records import ordered, spool_of
 from dshd.system import fs, jsonio
 
 _STORE_FOLDERS = {"projects", "sessions", "sessions-v4", "desktop-sessions-v5"}
@@ -44,7 +45,7 @@ class ReasonixStore(Store):
             usual = str(caller.folder("APPDATA", default="~/AppData/Roaming") / "reasonix")
         self._settings = caller.folder("REASONIX_HOME", default=usual)
         self.root = self.home = root or caller.folder("REASONIX_STATE_HOME", "REASONIX_HOME", default=usual)
-        self._recent: dict[Path, list[Found]] = {}
+        self._recent: dict[Path, Sequence[Found]] = {}
         self._prompts: dict[str, str] = {}
 
     def scan(self) -> Iterator[Found]:
@@ -119,20 +120,20 @@ class ReasonixStore(Store):
             present = (Path(entry.path) for entry in walk(folder))
             own = replace(own, replaces={path.relative_to(folder).as_posix(): fs.digest(path) for path in present})
         steps: list[Step] = [stage.put(path, "shared") for path in writer.shared]
-        steps += [own, stage.put(cache / "catalog-metadata.json", "cache")]
+        steps += [own, stage.put(cache, "cache")]
         return Written(steps, staged, str(folder), own.digests[LOG_NAME])
 
-    def _newest_first(self, sessions: Path) -> list[Found]:
+    def _newest_first(self, sessions: Path) -> Sequence[Found]:
         if sessions not in self._recent:
-            self._recent[sessions] = sorted(_visit(str(sessions), []), key=lambda found: -found.modified_ns)
-            for found in self._recent[sessions][:1]:
-                manifest = reader.read_manifest(Path(found.path).with_name("manifest.json"))
+            recent = spool_of(Found, ordered(Found, _visit(str(sessions), []), lambda found: -found.modified_ns))
+            if recent:
+                manifest = reader.read_manifest(Path(recent[0].path).with_name("manifest.json"))
                 if (version := (manifest.schema_version, manifest.storage_revision)) > (SCHEMA, REVISION):
-                    del self._recent[sessions]
                     raise DshdError("unknown-store-version", tool="Reasonix", found="{}.{}".format(*version))
+            self._recent[sessions] = recent
         return self._recent[sessions]
 
-    def _system_prompt(self, head: Head, recent: list[Found], is_preview: bool, losses: Losses) -> str:
+    def _system_prompt(self, head: Head, recent: Sequence[Found], is_preview: bool, losses: Losses) -> str:
         if head.cwd not in self._prompts:
             prompt = system_prompt.first_native(Path(found.path) for found in recent)
             if not prompt and (program := self.caller.program("reasonix")):
@@ -147,16 +148,15 @@ class ReasonixStore(Store):
 
 def _visit(folder: str, old: list[str]) -> Iterator[Found]:
     """Yields the v4 sessions under `folder`, and adds the paths of older ones to `old`."""
-    try:
-        with os.scandir(folder) as listing:
-            entries = [entry for entry in listing if not entry.name.startswith(".") and not entry.is_symlink()]
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    if any(entry.name == LOG_NAME for entry in entries):
+    if (log := Path(folder, LOG_NAME)).exists() and not log.is_symlink():
         yield from _v4(folder)
         return
+
+    def entries() -> Iterator[os.DirEntry[str]]:
+        return (entry for entry in entries_of(folder) if not entry.name.startswith(".") and not entry.is_symlink())
+
     # A home holds much else, such as plugins and work trees.
-    for entry in [entry for entry in entries if entry.name in _STORE_FOLDERS] or entries:
+    for entry in [entry for entry in entries() if entry.name in _STORE_FOLDERS] or entries():
         if not entry.is_dir():
             if entry.name.endswith(".jsonl") and not entry.name.endswith(_SIDE_FILES):
                 old.append(entry.path)

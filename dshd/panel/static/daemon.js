@@ -18,8 +18,8 @@ export function on(names, listener, signal) {
 export function call(method, params = {}) {
   return new Promise((resolve, reject) => {
     if (socket.readyState !== WebSocket.OPEN) return reject({ code: "panel-disconnected" });
-    waiting.set(++lastId, { resolve, reject });
-    socket.send(JSON.stringify({ id: lastId, method, params }));
+    waiting.set(++lastId, { resolve, reject, items: [] });
+    socket.send(JSON.stringify({ id: lastId, method, params, paged: true }));
   });
 }
 
@@ -27,7 +27,9 @@ export function call(method, params = {}) {
 export function connect() {
   socket = new WebSocket(`ws://${location.host}/socket`, session.token);
   socket.onmessage = ({ data }) => {
-    const { id, result, error, params } = JSON.parse(data);
+    const { id, result, error, method, params } = JSON.parse(data);
+    if (method === "items") return waiting.get(params.id).items.push(...params.items);
+    if (result?.items?.length === 0) result.items = waiting.get(id).items;
     if (params) return emit(params.event, params);
     error ? waiting.get(id)?.reject(error.data) : waiting.get(id).resolve(result);
     waiting.delete(id);

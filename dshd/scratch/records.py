@@ -1,0 +1,27 @@
+"""Structs on the disk: kept in order, or sorted."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import TypeVar
+
+from dshd.scratch.database import Scratch
+from dshd.scratch.spool import PAGE, Spool
+from dshd.system.jsonio import decode_own, encode
+
+T = TypeVar("T")
+
+
+def spool_of(shape: type[T], records: Iterable[T] = ()) -> Spool[T]:
+    return Spool(records, encode, partial(decode_own, shape=shape))
+
+
+def ordered(shape: type[T], records: Iterable[T], key: Callable[[T], int | bytes]) -> Iterator[T]:
+    """Like `sorted`."""
+    stream = iter(records)
+    if len(first := list(islice(stream, PAGE))) < PAGE:  # Sorted before a database could be opened.
+        return iter(sorted(first, key=key))
+    database = Scratch("CREATE TABLE records (key, record)")
+    rows = ((key(record), encode(record)) for record in chain(first, stream))
+    database.write("INSERT INTO records VALUES (?, ?)", rows)
+    return (decode_own(record, shape) for (record,) in database.rows("SELECT record FROM records ORDER BY key, rowid"))

@@ -1,0 +1,38 @@
+"""What all of our SQLite databases have in common."""
+
+import errno
+import os
+import sqlite3
+from pathlib import Path
+
+OS_ERRORS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+}
+
+
+class _Connection(sqlite3.Connection):
+    def __del__(self) -> None:
+        self.close()
+
+
+def connect(path: Path | str) -> sqlite3.Connection:
+    """It can pass from thread to thread, and closes with its last reference."""
+    return sqlite3.connect(path, isolation_level=None, check_same_thread=False, factory=_Connection)
+
+
+def key(text: str) -> bytes:
+    """SQLite's text cannot hold the lone surrogates that stand for the bytes of a file name."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def kind(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def os_error(error: Exception, path: Path | str) -> OSError:
+    code = OS_ERRORS.get(kind(error), errno.EIO)
+    return OSError(code, os.strerror(code), str(path))
