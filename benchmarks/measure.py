@@ -5,6 +5,7 @@ import resource
 import statistics
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -81,22 +82,23 @@ def cpu_seconds(server: int | None) -> float:
 def _peak(side: Side) -> float:
     with side() as trial, peak_memory(trial.server) as peak:
         trial.run()
-    return peak[0]
+    return max(peak.values(), default=0)
 
 
 @contextmanager
-def peak_memory(server: int | None) -> Iterator[list[float]]:
-    """The highest RSS, in MiB, of the server, its children, or any process that is started inside the block."""
-    peak, done = [0.0], threading.Event()
+def peak_memory(server: int | None) -> Iterator[dict[str, float]]:
+    """By command line, the highest RSS in MiB of the server, its children, and what is started inside the block."""
+    peak, done = defaultdict(float), threading.Event()
     earlier = {process.pid for process in family(psutil.Process().pid)} - {server}
 
     def look() -> None:
         for process in (*family(psutil.Process().pid), *(family(server) if server else ())):
             with suppress(OSError, psutil.Error, TypeError):
                 # Until its exec, a new child still shows its parent's memory.
-                if process.pid not in earlier and process.cmdline() != process.parent().cmdline():
+                if process.pid not in earlier and (words := process.cmdline()) != process.parent().cmdline():
                     status = Path(f"/proc/{process.pid}/status").read_text()
-                    peak[0] = max(peak[0], int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024)
+                    mib, command = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024, " ".join(words)
+                    peak[command] = max(peak[command], mib)
 
     def watch() -> None:
         while not done.wait(0.005):

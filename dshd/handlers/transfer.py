@@ -17,8 +17,7 @@ from dshd.handlers.app import App, Handlers, serves
 from dshd.jobs.job import Job
 from dshd.plan import Change, Message, Plan
 from dshd.scratch.records import spool_of
-from dshd.system import fs
-from dshd.transfer.convert import Batch, Converted, convert
+from dshd.transfer.convert import Batch, Converted, convert, convert_in_worker
 from dshd.transfer.ledger import Ledger
 from dshd.transfer.survey import Survey, survey, survey_previewed
 from dshd.transfer.worklist import Task, batches
@@ -56,22 +55,21 @@ async def _convert_round(
 ) -> int:
     """Returns how many conversations it has planned."""
     round = await run_sync(found.tasks.take, most, _PROCESSES)
-    run = job.workers.in_process if round.is_heavy else job.workers.in_thread
-    if round.is_heavy and not (shared := job.folder / "holdings").exists():
-        job.held.callback(fs.remove, shared)
-        await run_sync(found.held.share, shared)
+    run, work = (job.workers.in_process, convert_in_worker) if round.is_heavy else (job.workers.in_thread, convert)
+    if round.is_heavy:
+        await run_sync(found.held.share, job.folder / "holdings")
     planned = 0
 
-    async def convert_lane(number: int, lane: Iterable[Task]) -> None:
+    def keep(converted: Converted) -> None:
         nonlocal planned
-        for index, tasks in enumerate(batches(lane)):
-            place, is_alone = stage and stage / f"{number}-{index}", len(tasks) == found.tasks.taken + found.tasks.left
-            converted: Converted = await run(
-                convert, Batch(request, tasks, found.held, ledger, place, job.record.started_at, is_alone)
-            )
-            found.tasks.settle(converted.changes)
-            planned += sum(change.item.status == "planned" for change in converted.changes.values())
-            found.plan.warnings = [*{repr(each): each for each in found.plan.warnings + converted.warnings}.values()]
+        found.tasks.settle(converted.changes)
+        planned += sum(change.item.status == "planned" for change in converted.changes.values())
+        found.plan.warnings = [*{repr(each): each for each in found.plan.warnings + converted.warnings}.values()]
+
+    async def convert_lane(number: int, lane: Iterable[Task]) -> None:
+        for index, tasks in enumerate(batches(lane) if round.is_heavy else [list(lane)]):
+            place, is_alone = stage and stage / f"{number}-{index}", len(tasks) == len(found.tasks)
+            keep(await run(work, Batch(request, tasks, found.held, ledger, place, job.record.started_at, is_alone)))
 
     job.begin("converting", round.size)
     async with anyio.create_task_group() as lanes:

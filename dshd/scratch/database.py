@@ -32,7 +32,10 @@ class Scratch:
             raise self._explained(error) from None
 
     def share(self, path: Path) -> None:
-        """Save it, so that it can be sent to other processes. They see it as it is now."""
+        """Save it, once, so that it can be sent to other processes. They see it as it is now."""
+        if self._path:
+            return
+        fs.remove(path)
         fs.create(path).close()
         shared = Scratch("", path)
         try:

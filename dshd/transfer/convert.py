@@ -10,7 +10,7 @@ from dshd.conversation import Head, Losses, Origin, Ref
 from dshd.errors import DshdError
 from dshd.formats import open_store
 from dshd.formats.stage import Stage
-from dshd.formats.store import Draft, Found
+from dshd.formats.store import Draft, Found, Store
 from dshd.plan import Advance, Change, Copy, Item, Message
 from dshd.system import secrets
 from dshd.transfer import filters
@@ -25,6 +25,7 @@ from dshd.transfer.trail import Trail
 from dshd.transfer.worklist import Task
 
 _MAX_TITLE = 200
+_kept_target: list[Store] = []
 
 
 class Batch(Struct):
@@ -43,16 +44,30 @@ class Converted(Struct):
 
 
 def convert(advance: Advance, batch: Batch) -> Converted:
-    converter = _Converter(batch, advance)
+    return _convert(advance, batch, _open_target(batch.request))
+
+
+def convert_in_worker(advance: Advance, batch: Batch) -> Converted:
+    """A worker serves one job, so what the target was slow to find out for one batch holds for the next."""
+    if not _kept_target:
+        _kept_target.append(_open_target(batch.request))
+    return _convert(advance, batch, _kept_target[0])
+
+
+def _open_target(request: Transfer) -> Store:
+    return open_store(request.target, request.caller, request.target_root)
+
+
+def _convert(advance: Advance, batch: Batch, target: Store) -> Converted:
+    converter = _Converter(batch, advance, target)
     changes = {task.number: change for task in batch.tasks if (change := converter.convert(task))}
     return Converted(changes, converter.warnings)
 
 
 class _Converter:
-    def __init__(self, batch: Batch, advance: Advance) -> None:
+    def __init__(self, batch: Batch, advance: Advance, target: Store) -> None:
         self._batch, self._request, self._advance = batch, batch.request, advance
-        request = batch.request
-        self._target = open_store(request.target, request.caller, request.target_root)
+        self._target, request = target, batch.request
         self._sources = {
             tool: open_store(tool, request.caller, request.source_root) for tool in {task.tool for task in batch.tasks}
         }

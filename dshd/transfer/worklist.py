@@ -15,8 +15,8 @@ from dshd.scratch.spool import Spool
 from dshd.system.jsonio import decode_own, encode
 
 _THREAD_BYTES = 32 << 20  # Below this much work, starting processes takes longer than the second core saves.
-_TASK_BYTES = 64 << 10  # What one more file costs, in bytes converted.
-_BATCH_TASKS = 250  # What a worker holds, and sends back, at a time.
+_TASK_BYTES = 80 << 10  # What one more file costs, in bytes converted.
+_BATCH_TASKS = 100  # What a worker holds, and sends back, at a time.
 
 _SCHEMA = """
 CREATE TABLE tasks (family, size, weight, task);
@@ -54,6 +54,9 @@ class Worklist:
     def __init__(self) -> None:
         self._database = Scratch(_SCHEMA)
         self.taken = self.left = 0
+
+    def __len__(self) -> int:
+        return self.taken + self.left
 
     def add(self, task: Task) -> None:
         weight = task.size * (4 if task.found.path.endswith((".zst", ".zstd", ".frames")) else 1) + _TASK_BYTES

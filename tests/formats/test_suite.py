@@ -167,7 +167,7 @@ def test_a_scan_follows_no_link(tool, tmp_path):
     assert list(store.scan()) == []
 
 
-@pytest.mark.parametrize("tool", [tool for tool in TOOLS if tool != "dsh"])
+@pytest.mark.parametrize("tool", TOOLS)
 def test_a_folder_that_cannot_be_read_fails_alone(tool, tmp_path, monkeypatch):
     store = new_store(tool, tmp_path)
     good = publish(store, plain())
@@ -183,6 +183,9 @@ def test_a_folder_that_cannot_be_read_fails_alone(tool, tmp_path, monkeypatch):
     assert bad.path == str(closed) and good in store.scan()
     with pytest.raises(OSError):
         list(store.read(bad).entries)
+    if tool == "dsh":  # It may hold the id that we would write.
+        with pytest.raises(PermissionError):
+            store.check_writable()
 
 
 @pytest.mark.parametrize("tool", LINE_FORMATS)

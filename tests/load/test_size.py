@@ -15,21 +15,24 @@ from tests.support.corpus import write_store
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
 
 MIB = 1 << 20
+PROGRAMS = ("dshd.daemon", "dshd.worker", "dshctl")
 
 
 def measured(home, *words, status=0):
-    """(report, peak MiB of any process, seconds), with a daemon of its own."""
+    """(report, peak MiB of any process)."""
+    report, peaks = measured_apart(home, *words, status=status)
+    return report, max(peaks.values())
+
+
+def measured_apart(home, *words, status=0):
+    """(report, peak MiB of each of our programs), with a daemon of its own."""
     home.run("stop")
     with peak_memory(home.json("start")["pid"]) as peak:
         start = time.monotonic()
         report = home.json(*words, status=status)
-    print(words, f"{peak[0]:.0f} MiB, {time.monotonic() - start:.1f} s")
-    return report, peak[0]
-
-
-def places(tool, verb):
-    """OpenCode's own import is another program's time and memory, so its files stand in for it."""
-    return (verb, "~/exports") if tool == "opencode" else ()
+    peaks = {name: max((mib for command, mib in peak.items() if name in command), default=0) for name in PROGRAMS}
+    print(words, {name: round(mib, 1) for name, mib in peaks.items()}, f"{time.monotonic() - start:.1f} s")
+    return report, peaks
 
 
 def through_every_format(home, most_mib):
@@ -72,17 +75,48 @@ def test_a_2_gb_conversation_converts_in_under_300_mb(home):
     through_every_format(home, 286)
 
 
+def assert_no_growth(new_home, commands):
+    """`commands` yields each command with the status of its items. 5 MiB are allowed for caches and malloc."""
+    peaks = {}
+    for count in (500, 5000):
+        home = new_home(str(count))
+        for number in range(count):
+            ClaudeLog.new(home).turn(f"问题 {number}")
+        for words, status in commands(home):
+            report, peaks[count, words] = measured_apart(home, *words)
+            assert [item["status"] for item in report["items"]] == [status] * count
+            if count == 5000:
+                small, large = peaks[500, words], peaks[count, words]
+                assert all(large[name] < small[name] + 5 for name in PROGRAMS), (words, small, large)
+
+
+@pytest.mark.timeout(600)
+def test_a_store_of_5000_needs_no_more_memory_than_one_of_500(new_home):
+    def commands(home):
+        yield ("import", "--from", "claude"), "planned"
+        yield ("jobs", "apply"), "written"
+        yield ("import", "--from", "claude", "--apply"), "skipped"
+        yield ("jobs", "undo"), "skipped"
+
+    assert_no_growth(new_home, commands)
+
+
 @pytest.mark.full
 @pytest.mark.timeout(1800)
-def test_a_store_of_5000_needs_only_its_longer_report(new_home):
-    peaks = []
-    for sessions in (500, 5000):
-        home = new_home(str(sessions))
-        write_store(home.path, "claude-code", sessions, sessions * 40_000, cwd=str(home.project))
-        report, peak = measured(home, "import", "--from", "claude", "--apply")
-        assert sum(item["status"] == "written" for item in report["items"]) == sessions
-        peaks.append(peak)
-    assert peaks[1] - peaks[0] < 4500 * 8 / 1024
+@pytest.mark.parametrize("tool", sorted(TOOLS.keys() - {"dsh"}))
+def test_nor_does_it_in_any_other_direction(new_home, tool):
+    def commands(home):
+        """Without the journal, no conversation is known to be a mere copy. OpenCode's files stand in for its import."""
+        home.run("import", "--from", "claude", "--apply")
+        for words in (
+            ("export", "--to", tool, "--all", "--destination", "~/out"),
+            ("import", "--from", tool, "--source", "~/out", "--dsh-root", "~/back/sessions"),
+        ):
+            home.run("stop")
+            (home.state / "journal.db").unlink()
+            yield (*words, "--apply"), "written"
+
+    assert_no_growth(new_home, commands)
 
 
 @pytest.mark.timeout(60)

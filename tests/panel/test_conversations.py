@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from dshd.scratch.spool import PAGE
 from tests.panel.browser import PHONE, confirm, expect, press, stage
 from tests.support.conversations import KEY, ClaudeLog, PiLog, picture, prose, stored
 
@@ -157,6 +158,17 @@ def test_jobs_of_the_command_line_appear_live_and_can_be_taken_back(tabs, home):
     expect(page.get_by_text("This job is gone")).to_be_visible()
     expect(page.locator("a.row")).to_have_count(1)
     assert "went on" in prose(stored(home, "pi")[item["targetId"]])
+
+
+def test_a_report_of_several_pages_is_applied_whole(tabs, home):
+    for number in range(PAGE + 2):
+        ClaudeLog.new(home).turn(f"short {number}")
+    page = tabs.open(home, "transfer")
+    press(page.get_by_role("region", name="Import"), "Preview")
+    page.get_by_role("checkbox", name=f"short {PAGE + 1}", exact=True).uncheck()
+    press(page, "Apply")
+    expect(stage(page)).to_have_text("Done")
+    assert len(stored(home, "dsh")) == PAGE + 1
 
 
 def test_a_used_link_and_a_stopped_daemon_say_what_to_do(tabs, home):

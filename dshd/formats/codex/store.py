@@ -101,9 +101,11 @@ class CodexStore(Store):
         path = self._rollouts.get(rollout_id, "")
         if not (Path(path).is_relative_to(beside) and os.path.exists(path)):
             folders = [beside / name for name in home.FOLDERS if (beside / name).is_dir()] or [*self._folders, beside]
-            files = sorted((file for folder in folders for file in walk(folder, closed=[])), key=lambda file: file.name)
-            names = ((_NAME.fullmatch(file.name), file.path) for file in reversed(files))
-            self._rollouts = {named[2] or named[1]: path for named, path in names if named}
+            self._rollouts = {}
+            for file in (file for folder in folders for file in walk(folder, closed=[])):
+                if named := _NAME.fullmatch(file.name):
+                    known = self._rollouts.get(id := named[2] or named[1], file.path)
+                    self._rollouts[id] = min(known, file.path, key=os.path.basename)  # Plain before compressed.
         return self._rollouts.get(rollout_id)
 
     def check_writable(self) -> list[Message]:

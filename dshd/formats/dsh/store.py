@@ -48,13 +48,14 @@ class DshStore(Store):
 
     def scan(self) -> Iterator[Found]:
         is_empty = True
-        for found in self._logs():
+        for found in self._logs(is_forgiving=True):
             is_empty = False
             yield found
         if is_empty:
             self._refuse_database()
 
-    def _logs(self) -> Iterator[Found]:
+    def _logs(self, *, is_forgiving: bool = False) -> Iterator[Found]:
+        """A writer must see every project: the engine refuses a store that has one id twice."""
         if self.root.is_file():
             if self.root.suffix not in _DATABASES:
                 yield Found.at(layout.id_of(self.root.parent.name), self.root)
@@ -64,6 +65,8 @@ class DshStore(Store):
             try:
                 yield from _logs_in(project)
             except OSError:
+                if not is_forgiving:
+                    raise
                 yield Found.unreadable(project)
 
     def _refuse_database(self) -> None:
@@ -100,14 +103,16 @@ class DshStore(Store):
     @cached_property
     def is_compressed(self) -> bool:
         """The engine refuses a store that holds both forms."""
-        found = next(self._logs(), None)
+        found = next((found for found in self._logs() if found.modified_ns), None)  # Not one that we could not see.
         return found.path.endswith(".zstd") if found else self.settings.compresses()
 
     def check_writable(self) -> list[Message]:
-        newest = max((layout.generation(os.path.basename(found.path)) for found in self.scan()), default=0)
+        newest = max((layout.generation(os.path.basename(found.path)) for found in self._logs()), default=None)
+        if newest is None:
+            self._refuse_database()
         if self.settings.uses_sqlite():
             raise DshdError("dsh-sqlite-store", path=self.home)
-        if newest > layout.VERSION:
+        if newest and newest > layout.VERSION:
             raise DshdError("unknown-store-version", tool="DSH", found=f"v{newest}")
         return [Message("dsh-upload", {"path": str(self.settings.patch)})] if self.settings.uploads_logs() else []
 
