@@ -1,1 +1,1 @@
-"""Working data that grows with a store. It lies in temporary files, so that memory does not grow with it."""
+"""Working data that grows with a store. The daemon keeps it in temporary files, so that its memory does not."""

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
 
+from dshd.config.folders import state_folder
 from dshd.scratch.database import Scratch
 from dshd.scratch.spool import PAGE, Spool
 from dshd.system.jsonio import decode_own, encode
@@ -13,7 +14,8 @@ T = TypeVar("T")
 
 
 def spool_of(shape: type[T], records: Iterable[T] = ()) -> Spool[T]:
-    return Spool(records, encode, partial(decode_own, shape=shape))
+    """In the state folder, since the system's temporary folder is often in memory."""
+    return Spool(records, encode, partial(decode_own, shape=shape), state_folder())
 
 
 def ordered(shape: type[T], records: Iterable[T], key: Callable[[T], int | bytes]) -> Iterator[T]:

@@ -1,15 +1,13 @@
-"""A list in a temporary file. `dshctl` uses it too, so it imports only what is quick to load."""
+"""A list in compressed pages. `dshctl` uses it too, so it imports only what is quick to load."""
 
 from __future__ import annotations
 
+import io
 import marshal
-import os
 import zlib
 from _thread import allocate_lock
 from collections.abc import Sequence
 from itertools import islice
-
-from dshd.config.folders import state_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,15 +26,19 @@ def pages(records: Iterable[T]) -> Iterator[list[T]]:
 
 
 class Spool(Sequence["T"]):
-    """It can only be added to. Reading gives copies, so changing a record does not change the spool."""
+    """It can only be added to. Reading gives copies, so changing a record does not change the spool.
+
+    Its pages go to a nameless file in `folder`. Without one they stay in memory: a client may be unable to write.
+    """
 
     def __init__(
         self,
         records: Iterable[T] = (),
         encode: Callable[[Any], bytes] = marshal.dumps,
         decode: Callable[[bytes], T] = marshal.loads,
+        folder: str | None = None,
     ) -> None:
-        self._encode, self._decode = encode, decode
+        self._encode, self._decode, self._folder = encode, decode, folder
         self._file: IO[bytes] | None = None
         self._offsets = [0]
         self._last_page: list[bytes] = []
@@ -76,19 +78,24 @@ class Spool(Sequence["T"]):
             self._file.close()
 
     def _turn_page(self) -> None:
-        import tempfile
-
-        # Not in the system's temporary folder, which is often in memory.
-        self._file = self._file or tempfile.TemporaryFile(dir=state_folder(), buffering=0)  # noqa: SIM115
+        self._file = self._file or self._new_file()
         data = zlib.compress(marshal.dumps(self._last_page), 1)
         try:
-            with self._seeking, open(self._file.fileno(), "wb", closefd=False) as file:
-                file.seek(0, os.SEEK_END)
-                file.write(data)
-                self._offsets.append(file.tell())
+            with self._seeking:
+                self._file.seek(self._offsets[-1])
+                while data:
+                    data = data[self._file.write(data) :]
+                self._offsets.append(self._file.tell())
         except OSError as error:  # The system's own error does not say which disk is full.
-            raise OSError(error.errno, error.strerror, state_folder()) from None
+            raise OSError(error.errno, error.strerror, self._folder) from None
         self._last_page = []
+
+    def _new_file(self) -> IO[bytes]:
+        if not self._folder:
+            return io.BytesIO()
+        import tempfile
+
+        return tempfile.TemporaryFile(dir=self._folder, buffering=0)
 
     def _page(self, number: int) -> list[bytes]:
         if not self._file or number == len(self._offsets) - 1:

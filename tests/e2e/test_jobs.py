@@ -13,6 +13,7 @@ import pytest
 
 from dshd.errors import explain
 from dshd.jobs import runner, wishes
+from dshd.scratch.spool import PAGE
 from dshd.system import fs
 from tests.crash.harness import in_daemon
 from tests.support.conversations import ClaudeLog, stored
@@ -140,6 +141,21 @@ def test_a_store_that_cannot_be_written_is_named(home, options, code):
             assert home.json("continue", "codex", "--apply")["state"] == "done"
         finally:
             daemon.terminate()
+
+
+@pytest.mark.real
+def test_a_long_apply_that_fills_the_one_disk_is_closed_and_gives_the_room_back(home):
+    for number in range(3 * PAGE):
+        ClaudeLog.new(home).turn(str(number), "a" * 30_000)
+    disk = home.path / "disk"
+    disk.mkdir()
+    words = "continue pi --from claude --all >/dev/null; dshctl jobs apply --json; find ~/disk/pi -type f; dshctl stop"
+    env = home.env | {"DSHD_HOME": str(disk / "state"), "PI_CODING_AGENT_DIR": str(disk / "pi")}
+    script = f"mount -t tmpfs -o size=4m tmpfs ~/disk && mkdir ~/disk/pi && dshctl {words} >/dev/null"
+    done = subprocess.run([require("unshare"), "-rm", "sh", "-c", script], env=env, capture_output=True, check=True)
+    report = json.loads(done.stdout)
+    assert (report["state"], report["error"]["code"]) == ("failed", "disk-full")
+    assert [item["reason"] for item in report["items"]] == ["rolled-back"] * 3 * PAGE
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="/dev/full is Linux's")
