@@ -9,11 +9,11 @@ fail() { printf '%s\n' "$*" >&2; exit 1; }
 is_file() { [ -f "$1" ] || [ -L "$1" ]; }
 is_folder() { [ -d "$1" ] && [ ! -L "$1" ]; }
 allowed() { printf '%s\n' "${DSH_SYNC_ALLOW:-}" | grep -qxF -e "$1"; }
+keys='(^|[^A-Za-z0-9])(sk-((ant|proj|svcacct|admin|or-v1|kimi)-[A-Za-z0-9_-]{24}|[A-Za-z0-9]{32})|gh[pousr]_[A-Za-z0-9]{36}|github_pat_[A-Za-z0-9_]{50}|A[KS]IA[A-Z0-9]{16})|-----BEGIN [A-Z0-9 ]*PRIVATE KEY'
 
-# Called again by xargs, with files that have changed: print those that may be committed.
+# Called again by xargs, with files that have changed: print those that may be committed, and unstage the rest.
 if [ "$1" = --screen ]; then
     shift
-    keys='(^|[^A-Za-z0-9])(sk-((ant|proj|svcacct|admin|or-v1|kimi)-[A-Za-z0-9_-]{24}|[A-Za-z0-9]{32})|gh[pousr]_[A-Za-z0-9]{36}|github_pat_[A-Za-z0-9_]{50}|A[KS]IA[A-Z0-9]{16})|-----BEGIN [A-Z0-9 ]*PRIVATE KEY'
     for file; do
         why=
         case /$file in
@@ -30,7 +30,12 @@ if [ "$1" = --screen ]; then
         elif [ ! -L "./$file" ] && [ -z "$why" ]; then
             continue
         fi
-        if [ -z "$why" ] || allowed "/$why/$file"; then printf '%s\0' "$file"; else say "held $why $file" >&2; fi
+        if [ -z "$why" ] || allowed "/$why/$file"; then
+            printf '%s\0' "$file"
+        else
+            say "held $why $file" >&2
+            git diff --cached --quiet -- "$file" || git reset -q -- "$file"
+        fi
     done
     exit
 fi
@@ -264,7 +269,12 @@ deletions=$dir/dshd-deletions-held holding=
 done
 if [ -n "$(git status --porcelain -uall)" ]; then
     git ls-files -z -d | git update-index --force-remove -z --stdin
-    git ls-files -z -m -o --exclude-standard | xargs -0 sh "$self" --screen | git update-index --add --remove --replace -z --stdin
+    screen_staged() { git diff --cached -z --name-only --no-renames --diff-filter=d "$@" | xargs -0 sh "$self" --screen >/dev/null; }
+    screen_staged # By hand.
+    git ls-files -z -m -o --exclude-standard | xargs -0 sh "$self" --screen >"$dir/dshd-screened"
+    git update-index --add --remove --replace -z --stdin <"$dir/dshd-screened"
+    rm "$dir/dshd-screened"
+    screen_staged -a --no-textconv -G"$keys" # Written since its file was screened.
     deleted() { git -c core.quotePath=false diff --cached -M --diff-filter=D --name-only "$@"; }
     if gone=$(($(deleted | wc -l))) && [ "$gone" -gt 0 ] && ! allowed /mass-deletion; then
         all=$(($(git ls-tree -r HEAD | wc -l)))

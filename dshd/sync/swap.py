@@ -4,7 +4,6 @@ No check before a rename can rule out a write between the two. So what is replac
 """
 
 import copy
-import ctypes
 import hashlib
 import os
 import stat
@@ -18,14 +17,11 @@ from dshd.sync.conflicts import copy_name
 from dshd.sync.git import Git, parents
 from dshd.sync.worktree import stage_of
 from dshd.system import fs
-from dshd.system.host import on_android
 from dshd.system.process import Runner
 
 # Windows cannot exchange two names, but its rename never replaces, so two renames lose nothing either.
 _MOVES_ASIDE = sys.platform == "win32"
 _WATCHED_FILES = 100
-_AT_FDCWD = -100
-_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS.
 
 
 class Stamp(NamedTuple):
@@ -102,7 +98,7 @@ def _displace(root: Path, stage: Path, path: str, leaves: bool) -> Path | None:
     """Returns where the file that had the name is now, if anywhere."""
     target, staged, aside = root / path, stage / "new" / path, stage / "aside" / path
     try:
-        if not leaves and _exchange(staged, target):
+        if not leaves and fs.exchange(staged, target):
             return staged
         if not leaves and not _MOVES_ASIDE:
             os.replace(staged, target)
@@ -120,17 +116,6 @@ def _displace(root: Path, stage: Path, path: str, leaves: bool) -> Path | None:
         if sys.platform == "win32":  # Someone has it open.
             raise DshdError("sync-file-busy", path=path) from None
         raise
-
-
-def _exchange(one: Path, other: Path) -> bool:
-    """Give each the other's name in one step. False where the system or the disk cannot."""
-    # Android's seccomp filter kills a process that tries renameat2.
-    if sys.platform == "win32" or on_android():
-        return False
-    libc, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
-    if sys.platform == "darwin":
-        return not libc.renamex_np(first, second, _EXCHANGE)
-    return hasattr(libc, "renameat2") and not libc.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE)
 
 
 def _create(root: Path, stage: Path, path: str) -> None:

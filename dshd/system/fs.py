@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _AT_FDCWD = -100
-_RENAME_NOREPLACE = 1
-_RENAME_EXCL = 4
+_NO_REPLACE = 4 if sys.platform == "darwin" else 1  # RENAME_EXCL, RENAME_NOREPLACE.
+_EXCHANGE = 2  # RENAME_SWAP, RENAME_EXCHANGE.
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _SYNC_THREADS = 8
 _SYNC_GROUP = 512
@@ -94,23 +94,28 @@ def sync_all(paths: Iterable[Path]) -> None:
 
 def rename_new(source: Path, target: Path) -> None:
     """Rename a file or folder; FileExistsError if the name is taken. The caller syncs the folders."""
-    if not _rename_exclusive(source, target):
+    if not _rename_with(_NO_REPLACE, source, target):  # Windows needs no flag: its rename never replaces.
         # Without kernel support, a foreign writer of this very name could slip in between the two calls.
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
         os.rename(source, target)
 
 
-def _rename_exclusive(source: Path, target: Path) -> bool:
-    """False where the system has no such call. Windows needs none: its rename never replaces."""
+def exchange(one: Path, other: Path) -> bool:
+    """Give each the other's name in one step. False where the system or the disk cannot."""
+    return _rename_with(_EXCHANGE, one, other)
+
+
+def _rename_with(flag: int, source: Path, target: Path) -> bool:
+    """False where the system has no such call."""
     # Android's seccomp filter kills a process that tries renameat2.
     if sys.platform == "win32" or on_android():
         return False
     libc, old, new = ctypes.CDLL(None, use_errno=True), os.fsencode(source), os.fsencode(target)
     if sys.platform == "darwin":
-        failed = libc.renamex_np(old, new, _RENAME_EXCL)
+        failed = libc.renamex_np(old, new, flag)
     elif hasattr(libc, "renameat2"):
-        failed = libc.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _RENAME_NOREPLACE)
+        failed = libc.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, flag)
     else:
         return False
     if failed and (code := ctypes.get_errno()) not in _UNSUPPORTED:

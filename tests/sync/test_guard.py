@@ -119,3 +119,16 @@ def test_allow_covers_only_what_was_shown(pair):
     write(pair.local / "unseen.md", SECOND_KEY)
     assert pair.home.json("sync", "allow", "unseen.md", status=1)["error"]["code"] == "sync-not-held"
     assert held(pair.home.json("sync", "allow")) == {"unseen.md": "key"}
+
+
+@everywhere
+def test_what_was_staged_by_hand_is_held_too(new_pair, command, side):
+    pair = new_pair(command)
+    here, there = ends(pair, side)
+    write(here / ".env", "PASSWORD=of no known shape\n")
+    append(here / "other.md", f"the key is {KEY}\n")
+    append(here / "MEMORY.md", "harmless\n")
+    git(here, "add", "-A")
+    assert held(pair.sync(), side) == {".env": "key", "other.md": "key"}
+    assert tree(there) == {"MEMORY.md": b"one\ntwo\nthree\nharmless\n", "other.md": b"other\n"}
+    assert KEY in (here / "other.md").read_text() and KEY not in git(pair.bare, "log", "--all", "-p")

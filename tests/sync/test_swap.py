@@ -27,7 +27,7 @@ from dshd.system import fs
 _, way, left, action = sys.argv
 left, sys.argv[1:] = int(left), ["."]
 if way != "exchange":
-    swap._exchange = lambda *_: False
+    fs.exchange = lambda *_: False
     swap._MOVES_ASIDE = way == "aside"
 def late(module, name):
     real = getattr(module, name)
@@ -39,7 +39,7 @@ def late(module, name):
     setattr(module, name, call)
 for name in ("rename", "replace", "unlink"):
     late(os, name)
-late(*(swap, "_exchange") if way == "exchange" else (fs, "rename_new"))
+late(fs, "exchange" if way == "exchange" else "rename_new")
 sys.exit(main())
 """
 
@@ -253,3 +253,13 @@ def test_sh_changes_nothing_when_an_ignored_file_is_in_the_way(folders, tmp_path
     assert folders.sh() == 1
     assert tree(folders.here) == before
     assert not (tmp_path / "y").exists()
+
+
+def test_a_key_written_just_before_the_sh_script_stages_its_file_is_held(folders):
+    folders.start({"a.md": START})
+    append(folders.here / "a.md", "harmless\n")
+    key = "sk-" + "0123456789abcdef" * 2
+    late = f'case "$*" in "update-index --add"*) echo {key} >>a.md; esac'
+    write(folders.bin / "git", f'#!/bin/sh\n{late}\nexec {shutil.which("git")} "$@"\n', 0o755)
+    assert folders.sh() == 0
+    assert key in (folders.here / "a.md").read_text() and key not in git(folders.bare, "log", "--all", "-p")
