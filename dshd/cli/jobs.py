@@ -136,7 +136,10 @@ def _act(shell: Shell, arguments: Namespace) -> int:
     else:
         report = watch(shell, job) if verb == "watch" else shell.call(f"jobs.{verb}", job)
     if verb == "purge":
-        shell.result(report, lambda: shell.say("report.purged", job=report["jobId"]))
+        if shell.json:
+            _print_json(report)
+        else:
+            shell.print(shell.say("report.purged", job=report["jobId"]))
         return 0
     if verb == "cancel" and report["state"] == "done":
         raise DshdError("too-late-to-cancel", job=report["jobId"])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import marshal
+import os
 import zlib
 from _thread import allocate_lock
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ def pages(records: Iterable[T]) -> Iterator[list[T]]:
 class Spool(Sequence["T"]):
     """It can only be added to. Reading gives copies, so changing a record does not change the spool.
 
-    Its pages go to a nameless file in `folder`. Without one they stay in memory: a client may be unable to write.
+    Its pages go to a nameless file in `folder`. Those that cannot be written stay in memory, since a full disk must
+    not keep a job from being shown, rolled back or purged. Without a folder all do: a client may be unable to write.
     """
 
     def __init__(
@@ -40,14 +41,16 @@ class Spool(Sequence["T"]):
     ) -> None:
         self._encode, self._decode, self._folder = encode, decode, folder
         self._file: IO[bytes] | None = None
-        self._offsets = [0]
+        self._pages: list[bytes | tuple[int, int]] = []  # Each is packed, or its start and size in the file.
         self._last_page: list[bytes] = []
         self._seeking = allocate_lock()  # Several threads may read.
         self.extend(records)
 
     def append(self, record: T) -> None:
         if len(self._last_page) == PAGE:
-            self._turn_page()
+            packed = zlib.compress(marshal.dumps(self._last_page), 1)
+            self._pages.append(self._written(packed) or packed)
+            self._last_page = []
         self._last_page.append(self._encode(record))
 
     def extend(self, records: Iterable[T]) -> None:
@@ -55,14 +58,14 @@ class Spool(Sequence["T"]):
             self.append(record)
 
     def __len__(self) -> int:
-        return (len(self._offsets) - 1) * PAGE + len(self._last_page)
+        return len(self._pages) * PAGE + len(self._last_page)
 
     def __iter__(self) -> Iterator[T]:
-        for number in range(len(self._offsets)):
+        for number in range(len(self._pages) + 1):
             yield from map(self._decode, self._page(number))
 
     def __reversed__(self) -> Iterator[T]:
-        for number in reversed(range(len(self._offsets))):
+        for number in reversed(range(len(self._pages) + 1)):
             yield from map(self._decode, reversed(self._page(number)))
 
     def __getitem__(self, index: int) -> T:  # type: ignore[override]  # A slice would be a list in memory again.
@@ -77,31 +80,26 @@ class Spool(Sequence["T"]):
         if self._file:
             self._file.close()
 
-    def _turn_page(self) -> None:
-        self._file = self._file or self._new_file()
-        data = zlib.compress(marshal.dumps(self._last_page), 1)
-        try:
-            with self._seeking:
-                self._file.seek(self._offsets[-1])
-                while data:
-                    data = data[self._file.write(data) :]
-                self._offsets.append(self._file.tell())
-        except OSError as error:  # The system's own error does not say which disk is full.
-            raise OSError(error.errno, error.strerror, self._folder) from None
-        self._last_page = []
-
-    def _new_file(self) -> IO[bytes]:
+    def _written(self, packed: bytes) -> tuple[int, int] | None:
         if not self._folder:
-            return io.BytesIO()
+            return None
         import tempfile
 
-        return tempfile.TemporaryFile(dir=self._folder, buffering=0)
+        try:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+            with self._seeking:
+                start = self._file.seek(0, os.SEEK_END)
+                return (start, len(packed)) if self._file.write(packed) == len(packed) else None
+        except OSError:
+            return None
 
     def _page(self, number: int) -> list[bytes]:
-        if not self._file or number == len(self._offsets) - 1:
+        if number == len(self._pages):
             return self._last_page
-        start, end = self._offsets[number : number + 2]
-        with self._seeking:
-            self._file.seek(start)
-            page: list[bytes] = marshal.loads(zlib.decompress(self._file.read(end - start)))
+        if isinstance(packed := self._pages[number], tuple):
+            assert self._file
+            with self._seeking:
+                self._file.seek(packed[0])
+                packed = self._file.read(packed[1])
+        page: list[bytes] = marshal.loads(zlib.decompress(packed))
         return page

@@ -26,5 +26,13 @@ def test_a_spool_reads_like_the_list_that_filled_it(records):
         assert list(readers.map(list, [spool] * 8)) == [records] * 8
 
 
+def test_pages_that_cannot_be_written_are_kept(records, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSHD_HOME", str(later := tmp_path / "not-yet"))
+    spool = spool_of(Found, records)
+    later.mkdir()
+    spool.extend(records)
+    assert list(spool) == records * 2
+
+
 def test_sorting_keeps_equals_in_order(records):
     assert list(ordered(Found, records, lambda found: -found.size)) == sorted(records, key=lambda found: -found.size)
