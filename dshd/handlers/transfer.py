@@ -64,7 +64,7 @@ async def _convert_round(
         nonlocal planned
         found.tasks.settle(converted.changes)
         planned += sum(change.item.status == "planned" for change in converted.changes.values())
-        found.plan.warnings = [*{repr(each): each for each in found.plan.warnings + converted.warnings}.values()]
+        found.warnings.update((repr(warning), warning) for warning in converted.warnings)
 
     async def convert_lane(number: int, lane: Iterable[Task]) -> None:
         for index, tasks in enumerate(batches(lane) if round.is_heavy else [list(lane)]):
@@ -85,7 +85,8 @@ def _finished(found: Survey, request: api.Transfer) -> Plan:
         changes.append(change)
         counts[change.item.status] += 1
         counts[change.item.change] += 1
-    plan.remaining += found.tasks.left
+    plan.remaining += found.tasks.left + found.tasks.put_off
+    plan.warnings = [*({repr(warning): warning for warning in plan.warnings} | found.warnings).values()]
     if not counts["planned"]:
         plan.notices = []  # They are about writing.
     if counts["diverged"]:

@@ -28,6 +28,7 @@ class Survey(Struct):
     held: Holdings
     tasks: Worklist
     settled: Spool[Change]  # Those that need no conversion.
+    warnings: dict[str, Message] = {}  # Those of the conversions, each once.
 
 
 def survey(advance: Advance, request: Transfer, limits: ShuttleSettings, ledger: Ledger) -> Survey:

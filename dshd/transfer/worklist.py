@@ -20,15 +20,18 @@ _BATCH_TASKS = 100  # What a worker holds, and sends back, at a time.
 
 _SCHEMA = """
 CREATE TABLE tasks (family, size, weight, task);
-CREATE TABLE results (number INTEGER PRIMARY KEY, root, is_planned, change);
+CREATE TABLE results (number INTEGER PRIMARY KEY, change);
+CREATE TABLE written (family PRIMARY KEY) WITHOUT ROWID;
 """
+# A batch cannot see what an earlier round has staged, and might give a relative the same id, or replace the same file.
+_READY = "FROM tasks WHERE rowid BETWEEN ? AND ? AND family NOT IN written"
 # Heavy families first, so that the lanes end together. In a family the largest first: that one may hold the others.
-_FAMILIES = """
-SELECT family, sum(weight) OVER (PARTITION BY family) AS total, rowid,
-    family IN (SELECT root FROM results WHERE is_planned), task
-FROM tasks WHERE rowid BETWEEN ? AND ?
-ORDER BY total DESC, family, size DESC, rowid
+_FAMILIES = f"""
+SELECT min(rowid) OVER kin AS first, sum(weight) OVER kin AS total, rowid, task {_READY}
+WINDOW kin AS (PARTITION BY family)
+ORDER BY total DESC, first, size DESC, rowid
 """
+_WRITTEN = "INSERT OR IGNORE INTO written SELECT family FROM tasks WHERE rowid = ? UNION SELECT ?"
 
 
 class Task(Struct):
@@ -39,7 +42,7 @@ class Task(Struct):
     size: int  # In bytes.
     named: bool
     family: Ref  # As far as the journal knows. One family is converted in one batch.
-    may_replace: bool = True  # Not when another batch may replace the same file.
+    may_replace: bool = True  # Not when its preview did not.
     previewed: Change | None = None
     number: int = 0  # Its place in the report.
 
@@ -54,6 +57,7 @@ class Worklist:
     def __init__(self) -> None:
         self._database = Scratch(_SCHEMA)
         self.taken = self.left = 0
+        self.put_off = 0  # Of those taken: relatives of what an earlier round has written. They wait for the next run.
 
     def __len__(self) -> int:
         return self.taken + self.left
@@ -69,28 +73,27 @@ class Worklist:
         count = min(most, self.left)
         span = self.taken + 1, self.taken + count
         self.taken, self.left = self.taken + count, self.left - count
-        ((size, weight),) = self._database.rows(
-            "SELECT sum(size), sum(weight) FROM tasks WHERE rowid BETWEEN ? AND ?", *span
-        )
+        ((ready, size, weight),) = self._database.rows(f"SELECT count(*), total(size), total(weight) {_READY}", *span)
+        self.put_off += count - ready
         is_heavy = weight > _THREAD_BYTES
         lanes = [spool_of(Task) for _ in range(processes if is_heavy else 1)]
         weights = [0] * len(lanes)
         for (_, total), family in groupby(self._database.rows(_FAMILIES, *span), itemgetter(0, 1)):
             lightest = weights.index(min(weights))
             weights[lightest] += total
-            for _, _, number, is_written, record in family:
+            for _, _, number, record in family:
                 task = decode_own(record, Task)
-                task.number, task.may_replace = number, task.may_replace and not is_written
+                task.number = number
                 lanes[lightest].append(task)
-        return Round([lane for lane in lanes if lane], size, is_heavy)
+        return Round([lane for lane in lanes if lane], int(size), is_heavy)
 
     def settle(self, changes: dict[int, Change]) -> None:
         """By the numbers of their tasks."""
-        rows = (
-            (number, change.copy and encode(change.copy.root), change.item.status == "planned", encode(change))
-            for number, change in changes.items()
+        self._database.write(
+            "INSERT INTO results VALUES (?, ?)", zip(changes, map(encode, changes.values()), strict=True)
         )
-        self._database.write("INSERT INTO results VALUES (?, ?, ?, ?)", rows)
+        copies = ((number, change.copy) for number, change in changes.items() if change.item.status == "planned")
+        self._database.write(_WRITTEN, ((number, encode(copy.root)) for number, copy in copies if copy))
 
     def changes(self) -> Iterator[Change]:
         rows = self._database.rows("SELECT change FROM results ORDER BY number")

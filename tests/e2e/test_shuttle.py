@@ -75,6 +75,17 @@ def test_the_limit_takes_the_newest_and_a_rerun_gets_further(home):
     assert skipped["warning"] == "conversation contains no portable messages"
 
 
+def test_under_a_limit_two_files_with_one_id_do_not_share_a_copy(home):
+    """DSH refuses a store that has one id twice. The empty file makes the run reach further."""
+    first, empty = ClaudeLog.new(home).turn("first"), ClaudeLog.new(home)
+    second = ClaudeLog(home.path / ".claude/projects/-moved" / first.path.name, home.path).turn("second")
+    empty.path.touch()
+    for age, log in enumerate((first, empty, second)):
+        os.utime(log.path, (10**9 - age,) * 2)
+    assert [home.json(*IMPORT, "--limit", "2", "--apply")["remaining"] for _ in range(2)] == [1, 0]
+    assert sorted(prose(entries)[0] for entries in stored(home, "dsh").values()) == ["first", "second"]
+
+
 def test_the_configured_limits_hold(home):
     home.configure("[shuttle]\nmaxFileBytes = 2000\nmaxSessions = 1\n")
     for question in ("a", "b", "c" * 3000):
