@@ -41,12 +41,7 @@ class Shelf:
         self._stores, self._advance = {store.tool: store for store in stores}, advance
         self._database, self._has_titles = Scratch(_SCHEMA), False
         for store in stores:
-            rows = ((store.tool, _folded(f.id), f.modified_ns, sql.key(f.path), encode(f)) for f in store.scan())
-            try:
-                self._database.write("INSERT INTO shelf VALUES (?, ?, ?, ?, ?)", rows)
-            except (DshdError, OSError):
-                if len(stores) == 1:  # Among several, one unusable store must not block the others.
-                    raise
+            self._database.write("INSERT INTO shelf VALUES (?, ?, ?, ?, ?)", _rows(store, is_alone=len(stores) == 1))
 
     @classmethod
     def of(cls, caller: Caller, tool: str | None, advance: Advance) -> "Shelf":
@@ -127,6 +122,15 @@ class Shelf:
         with suppress(DshdError, OSError):
             return candidate.store.describe(candidate.found)
         return None
+
+
+def _rows(store: Store, *, is_alone: bool) -> Iterator[tuple[object, ...]]:
+    try:
+        for found in store.scan():
+            yield store.tool, _folded(found.id), sql.integer(found.modified_ns), sql.key(found.path), encode(found)
+    except (DshdError, OSError):
+        if is_alone:  # Among several, one unusable store must not block the others.
+            raise
 
 
 def _folded(text: str) -> bytes:

@@ -21,8 +21,9 @@ class Provenance:
     """It sees the journal as it was at its first question."""
 
     def __init__(self, journal: Path) -> None:
-        self._path, self._connection = journal, sql.connect(journal)
-        self._connection.executescript("PRAGMA cache_size = -128; BEGIN")
+        self._path, is_lost = journal, not journal.exists()  # The user may delete it under a running daemon.
+        self._connection = sql.connect(":memory:" if is_lost else journal)
+        self._connection.executescript(schema.upgrade_from(0) if is_lost else "PRAGMA cache_size = -128; BEGIN")
 
     def close(self) -> None:
         self._connection.close()

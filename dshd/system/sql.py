@@ -29,6 +29,11 @@ def key(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
+def integer(number: int) -> int:
+    """The nearest that SQLite can hold. In nanoseconds, a wrong clock's year 1601 or 2300 is out of its range."""
+    return max(-(2**63), min(number, 2**63 - 1))
+
+
 def kind(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 

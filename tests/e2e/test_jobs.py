@@ -158,6 +158,33 @@ def test_a_long_apply_that_fills_the_one_disk_is_closed_and_gives_the_room_back(
     assert [item["reason"] for item in report["items"]] == ["rolled-back"] * 3 * PAGE
 
 
+@pytest.mark.real
+def test_a_long_job_can_be_purged_to_free_a_full_disk(home):
+    for number in range(3 * PAGE):
+        ClaudeLog.new(home).turn(str(number))
+    (disk := home.path / "disk").mkdir()
+    env = home.env | {"DSHD_HOME": str(disk / "state"), "PI_CODING_AGENT_DIR": str(disk / "pi")}
+    script = """
+        mount -t tmpfs -o size=16m tmpfs ~/disk && dshctl continue pi --from claude --all --apply >/dev/null
+        job=$(dshctl jobs undo --json | grep jobId | cut -d '"' -f 4)
+        cat /dev/zero >~/disk/filler
+        dshctl jobs purge $job --json; find ~/disk/pi -type f; dshctl stop >/dev/null
+    """
+    done = subprocess.run([require("unshare"), "-rm", "sh", "-c", script], env=env, capture_output=True, check=True)
+    assert [item["reason"] for item in json.loads(done.stdout)["items"]] == ["undone"] * 3 * PAGE
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be deleted there")
+def test_a_journal_deleted_under_the_daemon_stops_no_import(home):
+    ClaudeLog.new(home).turn("one")
+    home.run("import", "--from", "claude", "--apply")
+    for file in home.state.glob("journal.db*"):
+        file.unlink()
+    ClaudeLog.new(home).turn("two")
+    items = home.json("import", "--from", "claude", "--apply")["items"]
+    assert sorted((item["title"], item["status"]) for item in items) == [("one", "skipped"), ("two", "written")]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="/dev/full is Linux's")
 def test_a_write_that_fails_only_at_the_close_names_its_file(tmp_path):
     with pytest.raises(OSError) as raised, fs.create(tmp_path / "small") as file, open("/dev/full", "wb") as full:

@@ -2,11 +2,13 @@
 
 import gzip
 import json
+import os
 import shutil
 import socket
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -66,7 +68,7 @@ def test_an_undo_leaves_just_the_continued_copies_and_a_purge_no_page(home, logs
     home.run("stop")
     assert home.json("jobs", "undo", status=1)["left"] == [item["destination"] for item in continued]
     assert stored(home, "pi").keys() == {item["targetId"] for item in continued}
-    home.run("jobs", "purge", report["jobId"])
+    assert len(home.json("jobs", "purge", report["jobId"])["items"]) == COUNT
     with journal_of(home) as journal:
         assert journal.execute("SELECT count(*) FROM pages").fetchone() == (0,)
 
@@ -86,6 +88,26 @@ def test_two_batches_never_extend_one_copy(home, new_home):
     home.run("import", "--from", "claude", "--apply")
     questions = [prose(entries)[-2] for entries in stored(home, "dsh").values()]
     assert (questions.count("here"), questions.count("there")) == (1, 1)
+
+
+def test_each_missing_folder_is_named_once_newest_first(home):
+    folders = [str(home.path / f"gone-{number:03}") for number in range(COUNT)]
+    for number, folder in enumerate(folders * 2):
+        os.utime(ClaudeLog.new(home, folder).turn("q").path, (10**9 - number,) * 2)
+    warnings = home.json("import", "--from", "claude")["warningCodes"]
+    assert sorted(warning["facts"]["cwd"] for warning in warnings) == folders
+    warnings = home.json("import", "--from", "claude", "--limit", 5)["warningCodes"]
+    assert [warning["facts"]["cwd"] for warning in warnings] == folders[:5]
+
+
+def test_a_file_dated_in_the_year_2300_is_merely_the_newest(home, logs):
+    future = (330 * 365 * 86_400,) * 2
+    os.utime(logs[-1].path, future)
+    items = home.json("continue", "reasonix", "--from", "claude", "--all", "--apply")["items"]
+    assert [item["sourceId"] for item in items] == [log.id for log in (logs[-1], *logs[:-1])]
+    os.utime(next(Path(items[0]["destination"]).glob("*.frames")), future)
+    (item,) = home.json("continue", "reasonix", ClaudeLog.new(home).turn("one more").id, "--apply")["items"]
+    assert item["status"] == "written"
 
 
 def rewrite_as_version_1(home):

@@ -103,7 +103,7 @@ class DshStore(Store):
     @cached_property
     def is_compressed(self) -> bool:
         """The engine refuses a store that holds both forms."""
-        found = next((found for found in self._logs() if found.modified_ns), None)  # Not one that we could not see.
+        found = next((found for found in self._logs() if found.size or found.modified_ns), None)  # One that we can see.
         return found.path.endswith(".zstd") if found else self.settings.compresses()
 
     def check_writable(self) -> list[Message]:
