@@ -24,8 +24,10 @@ from dshd.transfer.survey import mark_existing, options_digest
 from dshd.transfer.trail import Trail
 from dshd.transfer.worklist import Task
 
+_Stores = dict[tuple[str, str | None], Store]  # By tool and root.
+
 _MAX_TITLE = 200
-_kept_target: list[Store] = []
+_kept_stores: _Stores = {}
 
 
 class Batch(Struct):
@@ -44,33 +46,30 @@ class Converted(Struct):
 
 
 def convert(advance: Advance, batch: Batch) -> Converted:
-    return _convert(advance, batch, _open_target(batch.request))
+    return _convert(advance, batch, {})
 
 
 def convert_in_worker(advance: Advance, batch: Batch) -> Converted:
-    """A worker serves one job, so what the target was slow to find out for one batch holds for the next."""
-    if not _kept_target:
-        _kept_target.append(_open_target(batch.request))
-    return _convert(advance, batch, _kept_target[0])
+    """A worker serves one job, so what a store was slow to find out for one batch holds for the next."""
+    return _convert(advance, batch, _kept_stores)
 
 
-def _open_target(request: Transfer) -> Store:
-    return open_store(request.target, request.caller, request.target_root)
-
-
-def _convert(advance: Advance, batch: Batch, target: Store) -> Converted:
-    converter = _Converter(batch, advance, target)
+def _convert(advance: Advance, batch: Batch, stores: _Stores) -> Converted:
+    converter = _Converter(batch, advance, stores)
     changes = {task.number: change for task in batch.tasks if (change := converter.convert(task))}
     return Converted(changes, converter.warnings)
 
 
 class _Converter:
-    def __init__(self, batch: Batch, advance: Advance, target: Store) -> None:
+    def __init__(self, batch: Batch, advance: Advance, stores: _Stores) -> None:
         self._batch, self._request, self._advance = batch, batch.request, advance
-        self._target, request = target, batch.request
-        self._sources = {
-            tool: open_store(tool, request.caller, request.source_root) for tool in {task.tool for task in batch.tasks}
-        }
+        request = batch.request
+
+        def opened(tool: str, root: str | None) -> Store:
+            return stores.setdefault((tool, root), open_store(tool, request.caller, root))
+
+        self._target = opened(request.target, request.target_root)
+        self._sources = {tool: opened(tool, request.source_root) for tool in {task.tool for task in batch.tasks}}
         self._lineage = Lineage(self._target, batch.held, batch.ledger)
         self._key, self._options = self._target.key, options_digest(request)
         self.warnings: list[Message] = []

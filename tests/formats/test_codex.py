@@ -155,6 +155,17 @@ def test_a_missing_or_looping_base_is_counted(store):
         assert (texts(entries), losses) == (["1"], {loss: 1})
 
 
+def test_forks_without_their_bases_cost_one_walk_in_all(store, monkeypatch):
+    for number in range(5):
+        base = {"thread_id": f"gone-{number}", "end_byte_offset": 9}
+        header = line("session_meta", id=f"fork-{number}", history_base=base)
+        write_lines(store.root / f"{number}.jsonl", header, said("1"))
+    forks, walked = list(store.scan()), []
+    monkeypatch.setattr("dshd.formats.codex.store.walk", lambda folder, **_: walked.append(folder) or ())
+    assert [read_all(store, fork.id)[2] for fork in forks] == [{"missing-history": 1}] * 5
+    assert walked == [store.root]
+
+
 def test_a_single_file_finds_its_base(tmp_path):
     fork = next((SAMPLES / "codex/archived-parent/sessions").rglob("*.jsonl"))
     assert texts(read_all(store_in(tmp_path, "codex", fork))[1], Prompt) == FORKED[0]

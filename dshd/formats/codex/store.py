@@ -49,6 +49,7 @@ class CodexStore(Store):
         # A `sessions` that is a link may lead to another file system.
         self.home = self._codex_home if self._codex_home and not self.root.is_symlink() else self.root
         self._rollouts: dict[str, str] = {}
+        self._walked: Path | None = None  # The home that they are of.
 
     def scan(self) -> Iterator[Found]:
         if self.root.is_file():
@@ -99,9 +100,10 @@ class CodexStore(Store):
     def _locate(self, rollout_id: str, near: str) -> str | None:
         beside = home.home_of(near)
         path = self._rollouts.get(rollout_id, "")
-        if not (Path(path).is_relative_to(beside) and os.path.exists(path)):
+        # A base is older than its fork, so one that a walk has missed is not looked for again.
+        if beside != self._walked or (path and not os.path.exists(path)):
             folders = [beside / name for name in home.FOLDERS if (beside / name).is_dir()] or [*self._folders, beside]
-            self._rollouts = {}
+            self._rollouts, self._walked = {}, beside
             for file in (file for folder in folders for file in walk(folder, closed=[])):
                 if named := _NAME.fullmatch(file.name):
                     known = self._rollouts.get(id := named[2] or named[1], file.path)
