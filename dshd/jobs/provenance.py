@@ -22,7 +22,7 @@ class Provenance:
 
     def __init__(self, journal: Path) -> None:
         self._path, is_lost = journal, not journal.exists()  # The user may delete it under a running daemon.
-        self._connection = sql.connect(":memory:" if is_lost else journal)
+        self._connection = sql.connect(":memory:" if is_lost else journal, self)
         self._connection.executescript(schema.upgrade_from(0) if is_lost else "PRAGMA cache_size = -128; BEGIN")
 
     def close(self) -> None:

@@ -274,6 +274,7 @@ class Runner:
             await self._ended(job.record)
         finally:
             await job.held.aclose()
+            del job.workers  # They refer back to it, which would keep its spools open until the next collection.
             del self.active[job.record.id]
             job.ended.set()
             self._bus.publish(JobChanged(job.record.id, job.record.state))

@@ -15,7 +15,7 @@ class Scratch:
 
     def __init__(self, schema: str, path: Path | None = None) -> None:
         self._path = path
-        self._connection = sql.connect(path or "")
+        self._connection = sql.connect(path or "", self)
         # One endless transaction: nothing here need survive, and each commit would write.
         self._connection.executescript(f"{_SETTINGS}; {'BEGIN' if schema else ''}; {schema}")
 

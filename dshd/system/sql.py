@@ -3,6 +3,7 @@
 import errno
 import os
 import sqlite3
+import weakref
 from pathlib import Path
 
 OS_ERRORS = {
@@ -14,14 +15,14 @@ OS_ERRORS = {
 }
 
 
-class _Connection(sqlite3.Connection):
-    def __del__(self) -> None:
-        self.close()
+def connect(path: Path | str, owner: object) -> sqlite3.Connection:
+    """It can pass from thread to thread, and closes with its owner.
 
-
-def connect(path: Path | str) -> sqlite3.Connection:
-    """It can pass from thread to thread, and closes with its last reference."""
-    return sqlite3.connect(path, isolation_level=None, check_same_thread=False, factory=_Connection)
+    Alone it would wait for the collector, since it refers to itself. Windows could not delete its file until then.
+    """
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    weakref.finalize(owner, connection.close)
+    return connection
 
 
 def key(text: str) -> bytes:

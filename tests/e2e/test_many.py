@@ -7,7 +7,7 @@ import shutil
 import socket
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -88,6 +88,23 @@ def test_two_batches_never_extend_one_copy(home, new_home):
     home.run("import", "--from", "claude", "--apply")
     questions = [prose(entries)[-2] for entries in stored(home, "dsh").values()]
     assert (questions.count("here"), questions.count("there")) == (1, 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="deleted files are seen in /proc")
+def test_a_job_that_has_ended_holds_no_file_open(home):
+    """Windows would refuse to delete what a preview shared with its workers."""
+    for number in range(2 * COUNT):
+        ClaudeLog.new(home).turn(str(number))
+    descriptors = Path(f"/proc/{home.json('start')['pid']}/fd")
+
+    def open_files():
+        with suppress(FileNotFoundError):  # One was closed just now.
+            return {link.readlink() for link in descriptors.iterdir() if link.is_file()}
+
+    before = wait_for(open_files)
+    for words in (("import", "--from", "claude"), ("jobs", "apply")):
+        home.run(*words)
+        wait_for(lambda: open_files() == before, 20)
 
 
 def test_each_missing_folder_is_named_once_newest_first(home):
