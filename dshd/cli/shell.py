@@ -32,6 +32,7 @@ def json_text(value: object) -> str:
 class Shell:
     def __init__(self, json: bool) -> None:
         self.json = json
+        self.heeded = ""  # A standing notice that asks for this very command, and so is not mentioned.
         self._connection: Connection | None = None
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
@@ -61,7 +62,8 @@ class Shell:
 
     def mention(self, hello: Json) -> None:
         for notice in hello["standing"]:
-            self.warn(self.word("notice", notice))
+            if notice["code"] != self.heeded:
+                self.warn(self.word("notice", notice))
 
     def say(self, key: str, /, **facts: object) -> str:
         return say(self.language, key, facts)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from dshd.cli.shell import Shell
 from dshd.errors import EXIT_FAILED, DshdError
 
 TYPE_CHECKING = False
@@ -12,16 +11,9 @@ if TYPE_CHECKING:
     from argparse import Namespace
 
     from dshd.cli.parser import Parser
-    from dshd.cli.shell import Json
+    from dshd.cli.shell import Json, Shell
 
 _LISTED_FILES = 20
-
-
-class _Settling(Shell):
-    """For a command that does what the standing notice about files asks for, and then lists what is left."""
-
-    def mention(self, hello: Json) -> None:
-        super().mention({"standing": [notice for notice in hello["standing"] if notice["code"] != "sync-files"]})
 
 
 def add_sync(parser: Parser) -> None:
@@ -72,7 +64,8 @@ def _run(shell: Shell, _: Namespace) -> int:
 
 
 def _allow(shell: Shell, arguments: Namespace) -> int:
-    run = _Settling(shell.json).call("sync.allow", _request(path=arguments.path and _path(arguments.path)))
+    shell.heeded = "sync-files"
+    run = shell.call("sync.allow", _request(path=arguments.path and _path(arguments.path)))
     return _report(shell, run, run)
 
 
@@ -165,7 +158,7 @@ def _diff(shell: Shell, arguments: Namespace) -> None:
 
 
 def _resolve(shell: Shell, arguments: Namespace) -> None:
-    shell = _Settling(shell.json)
+    shell.heeded = "sync-files"
     path = _conflict(shell, arguments, "dshctl sync resolve")
     status = shell.call("sync.resolve", {"path": _path(path), "keep": arguments.keep})
     shell.result(status, lambda: "\n".join([shell.say("sync.resolved", path=path), *_files(shell, status)]))

@@ -10,6 +10,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 
 from dshd.errors import DshdError
@@ -28,13 +29,13 @@ def staged_paths(job: JobRecord) -> Iterator[Path]:
 
 def missing_folders(job: JobRecord) -> list[str]:
     """The folders that publishing will create, outermost first."""
-    targets = (Path(step.target) for change in job.plan.changes for step in change.steps if isinstance(step, Put))
-    missing: set[Path] = set()
-    for folder in {*map(Path, job.plan.folders), *(target.parent for target in targets)}:
-        while not os.path.lexists(folder) and folder != folder.parent:
+    puts = (step for change in job.plan.changes for step in change.steps if isinstance(step, Put))
+    missing: set[str] = set()
+    for folder in chain(map(str, map(Path, job.plan.folders)), (os.path.dirname(step.target) for step in puts)):
+        while folder not in missing and not os.path.lexists(folder) and folder != os.path.dirname(folder):
             missing.add(folder)
-            folder = folder.parent
-    return sorted(map(str, missing))
+            folder = os.path.dirname(folder)
+    return sorted(missing)
 
 
 def beside(job: JobRecord, step: Put) -> Path:
@@ -45,7 +46,7 @@ def beside(job: JobRecord, step: Put) -> Path:
 class Publisher:
     def __init__(self, job: JobRecord) -> None:
         self._job, self._store, self._stage = job, job.store(), job.room("stage")
-        self._touched: set[Path] = set()
+        self._touched: set[str] = set()
 
     def publish(self, advance: Advance) -> None:
         for folder in self._job.made:
@@ -181,15 +182,15 @@ class Publisher:
     def _move(self, source: Path, target: Path) -> None:
         self._make(target.parent)
         fs.rename_new(source, target)
-        self._touched.add(target.parent)
+        self._touched.add(str(target.parent))
         if not source.is_relative_to(self._stage):
-            self._touched.add(source.parent)
+            self._touched.add(str(source.parent))
 
     def _make(self, folder: Path) -> None:
-        self._touched.update(made.parent for made in fs.make_folders(folder))
+        self._touched.update(str(made.parent) for made in fs.make_folders(folder))
 
     def _sync(self) -> None:
-        fs.sync_all(filter(Path.is_dir, sorted(self._touched)))
+        fs.sync_all(filter(Path.is_dir, map(Path, sorted(self._touched))))
         self._touched.clear()
 
 

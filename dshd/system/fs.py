@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -111,7 +111,7 @@ def _rename_with(flag: int, source: Path, target: Path) -> bool:
     # Android's seccomp filter kills a process that tries renameat2.
     if sys.platform == "win32" or on_android():
         return False
-    libc, old, new = ctypes.CDLL(None, use_errno=True), os.fsencode(source), os.fsencode(target)
+    libc, old, new = _libc(), os.fsencode(source), os.fsencode(target)
     if sys.platform == "darwin":
         failed = libc.renamex_np(old, new, flag)
     elif hasattr(libc, "renameat2"):
@@ -121,6 +121,11 @@ def _rename_with(flag: int, source: Path, target: Path) -> bool:
     if failed and (code := ctypes.get_errno()) not in _UNSUPPORTED:
         raise OSError(code, os.strerror(code), str(source), None, str(target))
     return not failed
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def write_atomic(path: Path, data: bytes) -> None:
