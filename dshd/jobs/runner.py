@@ -250,9 +250,8 @@ class Runner:
             await run_sync(_drop_steps, plan)
             record.state, record.finished_at = "planned", now_ms()
             return await self._journal.save(record)
-        if await run_sync(record.has_steps):
-            await run_sync(fs.sync_all, staged_paths(record))
-            record.made, record.open = await run_sync(missing_folders, record), "publishing"
+        if await run_sync(_make_ready, record):
+            record.open = "publishing"
             await self._journal.save(record)
             await job.workers.in_thread(Publisher(record).publish)
             await anyio.lowlevel.checkpoint_if_cancelled()
@@ -304,6 +303,14 @@ def _select(record: JobRecord, chosen: set[str]) -> None:
             change.listing = change.copy = None
     if unknown:
         raise DshdError("not-in-plan", id=min(unknown), job=record.id)
+
+
+def _make_ready(record: JobRecord) -> bool:
+    """False if there is nothing to publish."""
+    if has_steps := record.has_steps():
+        fs.sync_all(staged_paths(record))
+        record.made = missing_folders(record)
+    return has_steps
 
 
 def _drop_steps(plan: Plan) -> None:
