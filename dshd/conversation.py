@@ -125,6 +125,11 @@ class Conversation:
     losses: Losses  # Complete when `entries` is exhausted.
 
 
+def root_by_mark(ref: Ref, head: Head) -> Ref:
+    """The original that its mark names, or else itself."""
+    return head.origin.root if head.origin and head.origin.root.id else ref
+
+
 def one_line(text: str) -> str:
     return " ".join(_CONTROLS.sub(" ", text).split())
 

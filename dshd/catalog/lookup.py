@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dshd.config.caller import Caller
 from dshd.config.tools import TOOLS, tool_named
-from dshd.conversation import Head, Ref
+from dshd.conversation import Head, Ref, root_by_mark
 from dshd.errors import DshdError
 from dshd.formats import open_store
 from dshd.formats.store import Found, Store
@@ -59,9 +59,8 @@ class Shelf:
         elsewhere = ((number,) for number, head in self._heads() if not (head and same_folder(head.cwd, folder)))
         self._database.write("DELETE FROM shelf WHERE rowid = ?", elsewhere)
 
-    def named(self, name: str, known_root: Callable[[Ref], Ref | None] = lambda _: None) -> Candidate | None:
-        """By `tool:id` or id, else by a prefix of the id, else by title. Copies of one conversation are one answer,
-        by their marks or by `known_root`."""
+    def named(self, name: str, root_of: Callable[[Ref, Head], Ref] = root_by_mark) -> Candidate | None:
+        """By `tool:id` or id, else by a prefix of the id, else by title. Those with one root are one answer."""
         if not name.strip():
             return None
         tool, id = None, name
@@ -80,8 +79,7 @@ class Shelf:
         if len(matches) <= 1:
             return next(iter(matches), None)
         described = list(self._described(matches))
-        marked = ((candidate.ref, _root(candidate, head)) for candidate, head in described)
-        if len({known_root(ref) or known_root(root) or root for ref, root in marked}) == 1:
+        if len({root_of(candidate.ref, head) for candidate, head in described}) == 1:
             return max(described, key=_recency)[0]
         listed = "\n  ".join(f"{each.store.tool}:{each.found.id}" for each in matches[:_CANDIDATES_SHOWN])
         raise DshdError("ambiguous-ref", count=len(matches), candidates=listed)
@@ -141,10 +139,6 @@ def same_folder(recorded: str, folder: str) -> bool:
     return os.path.isabs(recorded) and os.path.normcase(os.path.realpath(recorded)) == os.path.normcase(
         os.path.realpath(folder)
     )
-
-
-def _root(candidate: Candidate, head: Head) -> Ref:
-    return head.origin.root if head.origin and head.origin.root.id else candidate.ref
 
 
 def _recency(described: tuple[Candidate, Head]) -> tuple[int, bool]:

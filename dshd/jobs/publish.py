@@ -29,7 +29,7 @@ def staged_paths(job: JobRecord) -> Iterator[Path]:
 
 def missing_folders(job: JobRecord) -> list[str]:
     """The folders that publishing will create, outermost first."""
-    puts = (step for change in job.plan.changes for step in change.steps if isinstance(step, Put))
+    puts = (step for step in job.steps() if isinstance(step, Put))
     missing: set[str] = set()
     for folder in chain(map(str, map(Path, job.plan.folders)), (os.path.dirname(step.target) for step in puts)):
         while folder not in missing and not os.path.lexists(folder) and folder != os.path.dirname(folder):
@@ -51,12 +51,12 @@ class Publisher:
     def publish(self, advance: Advance) -> None:
         for folder in self._job.made:
             self._make(Path(folder))
-        for step in self._steps():
+        for step in self._job.steps():
             advance(0)
             if isinstance(step, Put):
                 self._put(step)
         self._sync()
-        for step in self._steps():
+        for step in self._job.steps():
             if isinstance(step, Handover):
                 advance(0)
                 assert self._store
@@ -90,12 +90,9 @@ class Publisher:
 
     def stranded(self) -> Path | None:
         """A replaced file that a failed rollback left without anything in its place."""
-        steps = (step for step in self._steps() if isinstance(step, Put))
+        steps = (step for step in self._job.steps() if isinstance(step, Put))
         missing = (step for step in steps if step.replaces and not os.path.lexists(step.target))
         return next((self._kept(step) for step in missing if self._gave_way(step)), None)
-
-    def _steps(self) -> Iterator[Step]:
-        return (step for change in self._job.plan.changes for step in change.steps)
 
     def _put(self, step: Put) -> None:
         target = Path(step.target)

@@ -15,7 +15,7 @@ from dshd.config.folders import state_folder
 from dshd.formats import open_store
 from dshd.formats.store import Store
 from dshd.i18n import say
-from dshd.plan import Change, Item, Listing, Message, Place, Plan
+from dshd.plan import Change, Item, Listing, Message, Place, Plan, Step
 from dshd.scratch.records import spool_of
 
 
@@ -50,8 +50,8 @@ class JobRecord(Struct, omit_defaults=True):
         target = self.plan.target
         return open_store(target.tool, self.caller, target.root) if target else None
 
-    def has_steps(self) -> bool:
-        return any(change.steps for change in self.plan.changes)
+    def steps(self) -> Iterator[Step]:
+        return (step for change in self.plan.changes for step in change.steps)
 
     def quarantine(self) -> str | None:
         return str(self.room("quarantine")) if self.workroom and os.path.isdir(self.room("quarantine")) else None

@@ -307,7 +307,7 @@ def _select(record: JobRecord, chosen: set[str]) -> None:
 
 def _make_ready(record: JobRecord) -> bool:
     """False if there is nothing to publish."""
-    if has_steps := record.has_steps():
+    if has_steps := any(record.steps()):
         fs.sync_all(staged_paths(record))
         record.made = missing_folders(record)
     return has_steps

@@ -40,9 +40,8 @@ _STEPS = (
     """,
 )
 VERSION = len(_STEPS)
-DAMAGED = (
-    -1
-)  # In place of the version. SQLite's own check cannot see damage inside a record, so the next start is told.
+# In place of the version. SQLite's own check cannot see damage inside a record, so the next start is told.
+DAMAGED = -1
 MARK_DAMAGED = f"PRAGMA user_version = {DAMAGED}"
 
 

@@ -49,7 +49,7 @@ class Settler:
         await self._close(job, await run_sync(_rolled_back, job, state))
 
     async def undo(self, job: JobRecord) -> None:
-        if await run_sync(job.has_steps):
+        if await run_sync(any, job.steps()):
             job.state, job.open = "running", "undoing"
             await self._journal.save(job)
         await self._close(job, await run_sync(_undone, job))
@@ -146,8 +146,7 @@ def _tidy(job: JobRecord) -> None:
     if job.workroom:
         fs.remove(job.room("stage"))
         for room in (job.room("replaced"), job.room("quarantine")):
-            for folder, _, _ in os.walk(room, topdown=False):
-                fs.remove_if_empty(Path(folder))
+            fs.remove_empty_folders(room)
             fs.remove_if_empty(room.parent)
         fs.remove_if_empty(job.room("stage").parent)
         fs.remove_if_empty(Path(job.workroom))

@@ -8,6 +8,7 @@ from typing import TypeVar
 from dshd.config.folders import state_folder
 from dshd.scratch.database import Scratch
 from dshd.scratch.spool import PAGE, Spool
+from dshd.system import sql
 from dshd.system.jsonio import decode_own, encode
 
 T = TypeVar("T")
@@ -18,12 +19,17 @@ def spool_of(shape: type[T], records: Iterable[T] = ()) -> Spool[T]:
     return Spool(records, encode, partial(decode_own, shape=shape), state_folder())
 
 
-def ordered(shape: type[T], records: Iterable[T], key: Callable[[T], int | bytes]) -> Iterator[T]:
+def ordered(shape: type[T], records: Iterable[T], key: Callable[[T], int | str]) -> Iterator[T]:
     """Like `sorted`."""
+
+    def storable(record: T) -> int | bytes:
+        value = key(record)
+        return sql.key(value) if isinstance(value, str) else sql.integer(value)
+
     stream = iter(records)
     if len(first := list(islice(stream, PAGE))) < PAGE:  # Sorted before a database could be opened.
-        return iter(sorted(first, key=key))
+        return iter(sorted(first, key=storable))
     database = Scratch("CREATE TABLE records (key, record)")
-    rows = ((key(record), encode(record)) for record in chain(first, stream))
+    rows = ((storable(record), encode(record)) for record in chain(first, stream))
     database.write("INSERT INTO records VALUES (?, ?)", rows)
     return (decode_own(record, shape) for (record,) in database.rows("SELECT record FROM records ORDER BY key, rowid"))

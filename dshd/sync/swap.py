@@ -123,8 +123,7 @@ def _create(root: Path, stage: Path, path: str) -> None:
     if link := next((parent for parent in parents(path) if (root / parent).is_symlink()), None):
         raise InTheWay(link)
     target.parent.mkdir(parents=True, exist_ok=True)
-    for folder, _, _ in os.walk(target, topdown=False):
-        fs.remove_if_empty(Path(folder))
+    fs.remove_empty_folders(target)
     try:
         fs.rename_new(stage / "new" / path, target)
     except FileExistsError:

@@ -166,6 +166,12 @@ def remove_if_empty(folder: Path) -> None:
         os.rmdir(folder)
 
 
+def remove_empty_folders(top: Path) -> None:
+    """Those under `top`, and then itself if that leaves it empty."""
+    for folder, _, _ in os.walk(top, topdown=False):
+        remove_if_empty(Path(folder))
+
+
 def digest(path: Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -16,6 +16,7 @@ from dshd.errors import DshdError
 T = TypeVar("T")
 
 MAX_LINE_BYTES = 256 << 20
+_BUFFER_BYTES = 1 << 16
 
 _ESCAPES = re.compile(
     rb"\\(?:\\|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
@@ -88,6 +89,13 @@ def lines(file: BinaryIO, size: int | None = None) -> Iterator[tuple[int, bytes]
             yield start, line
         if offset >= end:
             return
+
+
+def lines_between(path: str, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """`lines` of one stretch of a file, with offsets from the file's beginning."""
+    with open(path, "rb", _BUFFER_BYTES) as file:
+        file.seek(start)
+        yield from ((start + offset, line) for offset, line in lines(file, end - start))
 
 
 def record(line: bytes, shape: type[T], losses: Counter[str]) -> T | None:

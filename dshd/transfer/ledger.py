@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dshd.conversation import Head, Ref
+from dshd.conversation import Head, Ref, root_by_mark
 from dshd.plan import Copy
 
 
@@ -16,8 +16,8 @@ class Ledger:
 
     def root_of(self, ref: Ref, head: Head) -> Ref:
         """Also of a conversation that the journal does not know: by its mark, or else itself."""
-        marked = head.origin.root if head.origin and head.origin.root.id else None
-        return self.root(ref) or (marked and (self.root(marked) or marked)) or ref
+        marked = root_by_mark(ref, head)
+        return self.root(ref) or (marked != ref and self.root(marked)) or marked
 
     def family(self, root: Ref) -> list[Copy]:
         return [copy for copy in self._about(root.id) if copy.root == root]

@@ -112,7 +112,7 @@ def _choose(advance: Advance, request: Transfer, ledger: Ledger, plan: Plan) -> 
     if request.folder:
         shelf.keep_only(str(request.caller.path(request.folder)))
     if request.sessions:
-        named = {name: shelf.named(name, ledger.root) for name in request.sessions}
+        named = {name: shelf.named(name, ledger.root_of) for name in request.sessions}
         for name in (name for name, candidate in named.items() if not candidate):
             if request.strict:
                 raise DshdError("unknown-ref")

@@ -57,10 +57,8 @@ def read(found: Found) -> Conversation:
 
 def peek(found: Found) -> Head | None:
     """The head from the two ends of a file, where the client keeps its titles. None if they do not tell."""
-    with open(found.path, "rb", BUFFER_BYTES) as file:
-        start = list(jsonio.lines(file, PEEK_BYTES))
-        file.seek(found.size - PEEK_BYTES)
-        end = [(found.size - PEEK_BYTES + offset, line) for offset, line in jsonio.lines(file, PEEK_BYTES)]
+    start = list(jsonio.lines_between(found.path, 0, PEEK_BYTES))
+    end = jsonio.lines_between(found.path, found.size - PEEK_BYTES, found.size)
     head = Tree(found.id, chain(start, end), Losses()).head
     opening = Tree(found.id, start, Losses())
     prompts = (entry.text for entry in _entries(found.path, opening, Losses()) if isinstance(entry, Prompt))
@@ -71,13 +69,9 @@ def peek(found: Found) -> Head | None:
 def added(found: Found, size: int) -> Iterator[Entry] | None:
     """The same stretch of the file, with and without its new lines, shows whether they only lengthen the branch."""
     start = max(size - PEEK_BYTES, 0)
-
-    def tree_until(end: int) -> Tree:
-        with open(found.path, "rb", BUFFER_BYTES) as file:
-            file.seek(start)
-            return Tree(found.id, ((start + at, line) for at, line in jsonio.lines(file, end - start)), Losses())
-
-    before, after = tree_until(size), tree_until(found.size)
+    before, after = (
+        Tree(found.id, jsonio.lines_between(found.path, start, end), Losses()) for end in (size, found.size)
+    )
     old, live = before.live(), after.live()
     # A node whose parent lies before the stretch is a rewind, though the tree bridges the gap.
     if not old or live[: len(old)] != old or max(after.bridged, default=0) >= len(before.numbers):

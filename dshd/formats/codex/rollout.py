@@ -62,9 +62,7 @@ class Rollout:
         """Those beyond the first `size` bytes of a plain file. None if they take back a turn."""
 
         def added() -> Iterator[bytes]:
-            with open(self.found.path, "rb", _BUFFER_BYTES) as file:
-                file.seek(size)
-                yield from (line for _, line in jsonio.lines(file, self.found.size - size))
+            return (line for _, line in jsonio.lines_between(self.found.path, size, self.found.size))
 
         return None if any(_ROLLED_BACK in line for line in added()) else added()
 

@@ -24,7 +24,7 @@ from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, scan_files, walk
 from dshd.plan import Listing, Message
 from dshd.scratch.records import ordered
-from dshd.system import fs, sql
+from dshd.system import fs
 
 _NAME = re.compile(r"rollout-[\dT-]{19}-([\da-f-]{36})(?:_([\da-f-]{36}))?\.jsonl(\.zst)?")
 _OTHER_NAME = re.compile(r"(?!(?:session_index|history)\.jsonl$).*\.jsonl(\.zst)?|rollout-.*\.json")
@@ -57,7 +57,7 @@ class CodexStore(Store):
             yield Found.at(named[1] if named else _id_in(str(self.root)), self.root)
             return
         files = (found for folder in self._folders for found in scan_files(folder, _thread_id))
-        for _, thread in groupby(ordered(Found, files, lambda found: sql.key(found.id)), lambda found: found.id):
+        for _, thread in groupby(ordered(Found, files, lambda found: found.id), lambda found: found.id):
             yield max(thread, key=_rank)
 
     def read(self, found: Found) -> Conversation:

@@ -49,9 +49,7 @@ def added(found: Found, size: int) -> Iterator[Entry] | None:
     """Pi's leaf is the file's last entry, so new entries lengthen the branch if each follows the one before it."""
 
     def lines(start: int, end: int) -> Iterator[bytes]:
-        with open(found.path, "rb", buffering=1 << 16) as file:
-            file.seek(start)
-            yield from (line for _, line in jsonio.lines(file, end - start))
+        return (line for _, line in jsonio.lines_between(found.path, start, end))
 
     last = deque(lines(max(size - _LAST_LINE_BYTES, 0), size), maxlen=1)
     nodes = (jsonio.record(line, Node, Losses()) for line in chain(last, lines(size, found.size)))

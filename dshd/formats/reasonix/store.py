@@ -21,7 +21,7 @@ from dshd.formats.stage import Stage
 from dshd.formats.store import Draft, Found, Store, Written, derived_uuid, entries_of, walk
 from dshd.plan import Step
 from dshd.scratch.records import ordered, spool_of
-from dshd.system import fs, jsonio, sql
+from dshd.system import fs, jsonio
 
 _STORE_FOLDERS = {"projects", "sessions", "sessions-v4", "desktop-sessions-v5"}
 _OTHER_FOLDERS = {"subagents", "stats", "archive", "legacy"}
@@ -126,7 +126,7 @@ class ReasonixStore(Store):
     def _newest_first(self, sessions: Path) -> Sequence[Found]:
         if sessions not in self._recent:
             present = _visit(str(sessions), [])
-            recent = spool_of(Found, ordered(Found, present, lambda found: sql.integer(-found.modified_ns)))
+            recent = spool_of(Found, ordered(Found, present, lambda found: -found.modified_ns))
             if recent:
                 manifest = reader.read_manifest(Path(recent[0].path).with_name("manifest.json"))
                 if (version := (manifest.schema_version, manifest.storage_revision)) > (SCHEMA, REVISION):
