@@ -4,6 +4,7 @@ It writes only in the job's stage and folder, so killing it is always safe. Both
 daemon that started it, which is why they may carry pickles.
 """
 
+import gc
 import importlib
 import os
 import pickle
@@ -14,6 +15,7 @@ import threading
 from dshd.errors import DshdError
 from dshd.jobs.meter import Meter
 from dshd.plan import Message
+from dshd.system import secrets
 from dshd.system.build import BUILD
 from dshd.system.host import allow_long_paths
 
@@ -21,6 +23,7 @@ from dshd.system.host import allow_long_paths
 def main() -> None:
     build, module = sys.argv[1:]
     allow_long_paths()
+    secrets.expect_much_text()
     orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # On Windows, whatever touches a pipe that a thread is reading blocks, as a library may do when it is loaded.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -39,7 +42,10 @@ def main() -> None:
 
     threading.Thread(target=receive, daemon=True).start()
     if build == BUILD:
+        gc.disable()  # Imports make no garbage, and the collector need never walk what they do make.
         importlib.import_module(module)
+        gc.freeze()
+        gc.enable()
     while request := requests.get():
         try:
             if build != BUILD:

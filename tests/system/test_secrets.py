@@ -14,6 +14,8 @@ from dshd.system import secrets
 from dshd.system.secrets import shapes
 from tests.support.home import SAMPLES
 
+pytestmark = pytest.mark.usefixtures("each_search")
+
 RANDOM = random.Random(1)
 ALNUM = string.ascii_letters + string.digits
 TOKEN, BASE64, BASE32 = ALNUM + "-_", ALNUM + "+/", string.ascii_uppercase + "234567"

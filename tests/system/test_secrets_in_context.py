@@ -7,7 +7,9 @@ import string
 import pytest
 
 from dshd.system import secrets
-from dshd.system.secrets import shapes
+from dshd.system.secrets import context, shapes
+
+pytestmark = pytest.mark.usefixtures("each_search")
 
 RANDOM = random.Random(2)
 
@@ -306,8 +308,22 @@ def test_masking_twice_or_after_the_shapes_alone_changes_nothing():
     for text in jumbles(5000):
         masked, _ = secrets.mask(text)
         assert secrets.mask(masked) == (masked, 0), text
-        assert secrets.mask(secrets._replaced(text, shapes.find(text)))[0] == masked, text
+        assert secrets.mask(secrets._replaced(text, shapes.find(text, shapes.WORDS)))[0] == masked, text
         assert secrets._replaced(text, list(secrets.find(text))) == masked, text
+
+
+def test_no_scan_that_finds_something_is_ruled_out():
+    for jumble in jumbles(3000):
+        for text in (
+            jumble,
+            jumble.upper(),
+            json.dumps(jumble),
+            jumble.replace(" ", "\udc80"),
+            "é".join(jumble.split()),
+        ):
+            scans = secrets._prefilter.scans_for(text)
+            assert shapes.find(text, scans) == shapes.find(text, shapes.WORDS), text
+            assert context.find(text, scans) == context.find(text, context.WORDS), text
 
 
 def test_json_keeps_its_structure():

@@ -8,6 +8,7 @@ patterns read an escaped quote, tab or line end as they read the plain one.
 
 Python's `re` is quick only while it looks for one fixed first character: ten such scans take less time than one scan
 for any of ten words. So each scan starts at a rare character of its words, and looks behind for the rest.
+A prefilter says which of the scans are worth running.
 """
 
 from bisect import bisect_right
@@ -16,9 +17,16 @@ from itertools import pairwise
 
 from dshd.errors import Facts
 from dshd.system.secrets import context, shapes
+from dshd.system.secrets.prefilter import Prefilter
 from dshd.system.secrets.values import Span
 
 _SHORTEST_TEXT = 6
+_prefilter = Prefilter(shapes.WORDS | context.WORDS, common=("k", "p", "@"))
+
+
+def expect_much_text() -> None:
+    """For a process that ends with its job. The daemon would keep the prefilter's memory for weeks."""
+    _prefilter.is_allowed = True
 
 
 def find(text: str) -> Iterator[Span]:
@@ -43,7 +51,9 @@ def _spans(text: str) -> list[Span]:
     """One credential can hide the next, so the search goes on until the masked text has nothing left to mask."""
     spans: list[Span] = []
     masked = text
-    while len(masked) >= _SHORTEST_TEXT and (found := shapes.find(masked) or context.find(masked)):
+    while len(masked) >= _SHORTEST_TEXT and (scans := _prefilter.scans_for(masked)):
+        if not (found := shapes.find(masked, scans) or context.find(masked, scans)):
+            break
         spans = _merged(spans, found)
         masked = _replaced(text, spans)
     return spans

@@ -1,7 +1,8 @@
 """Credentials that only their surroundings give away: a name, a URL, a header, a command or a PEM header."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 from dshd.system.secrets import named
 from dshd.system.secrets.extent import CHARACTER, IN_LOGIN, QUOTE, bare_end, quoted_end
@@ -92,70 +93,92 @@ Finder = Callable[[str, int, int], Iterator[Span]]  # Takes the text, and where 
 # The quote may open before the user or after it.
 _in_curl = _option_of("curl", rf"(?P<user>{_USER}(?={QUOTE}))?", f"(?(user)|{_USER})")
 _NAME_ENDS = r"(?![a-z.),;/]|\((?!\\*[\"']))"
+_UP_TO_SIGN = r"""[\\"' ]{0,8}[:=]"""
+_BEFORE_SIGN = f"(?={_UP_TO_SIGN})"
 _READS_A_PASSWORD = r"sudo -s|(?:(?!\\n)[^\n|]){0,100}--(?:password-stdin|with-token)"
-# Each first letter's scan: what follows the letter in the text made lower case, and who looks closer.
-_SCANS: dict[str, list[tuple[str, Finder]]] = {
+_AFTER_PASS = "(?:word|wd|phrase|code)?"
+
+_Sign = tuple[str, str, Finder]
+# In the text made lower case: a word, a condition that is tried at its end, and who looks closer.
+# Each word stands under one of its rare letters, at whose first place in the word the scan starts.
+_SIGNS: dict[str, list[_Sign]] = {
     "k": [
-        (r"ey(?<=private.key)(?:-----| block-----|\])", _lines_of_private_key),
-        (rf"ey(?<![\n(.\[]key)(?<![^iste] key)s?{_NAME_ENDS}", named.value_after),
-        (r"ey(?<= key)(?= ?(?:\?|\\+u))", named.value_after),  # Before a Chinese word.
-        (r"(?<=[._p][as]k)(?=[\\\"' ]{0,8}[:=])", named.value_after),
-        (rf"en(?<=token){_NAME_ENDS}", named.value_after),
-        (r"ie(?<=cookie)(?=[\\\"':=])", named.cookies_after),
-        (r"/(?<=/v2/hook/)", _in_webhook),
-        (r"s/(?<=/api/webhooks/)", _in_webhook),
-        (r"\.com/services/(?<=slack.com/services/)", _in_webhook),
+        ("key", r"(?<=private.key)(?:-----| block-----|\])", _lines_of_private_key),
+        ("key", rf"(?<![\n(.\[]key)(?<![^iste] key)s?{_NAME_ENDS}", named.value_after),
+        (" key", r"(?= ?(?:\?|\\+u))", named.value_after),  # Before a Chinese word.
+        ("[._p][as]k", _BEFORE_SIGN, named.value_after),
+        ("token", _NAME_ENDS, named.value_after),
+        ("cookie", r"(?=[\\\"':=])", named.cookies_after),
+        ("/v2/hook/", "", _in_webhook),
+        ("/api/webhooks/", "", _in_webhook),
+        (r"slack\.com/services/", "", _in_webhook),
     ],
     "p": [
-        (rf"ass(?:word|wd|phrase|code)?{_NAME_ENDS}", named.value_after),
-        (rf"wd{_NAME_ENDS}", named.value_after),
-        (r"(?<=zip)(?= (?:-\w+ ){0,3}-p )", _option_of("", r" (?:-\w+ )*?-P ")),
-        (r"(?<= -p)(?=[^ ])", _option_of("mysql|mariadb")),
-        (r" (?<= -p )", _option_of(r"sshpass(?= -\Z)|(?:docker|podman) login|mongo")),
+        ("pass", _AFTER_PASS + _NAME_ENDS, named.value_after),
+        ("pwd", _NAME_ENDS, named.value_after),
+        ("zip", r"(?= (?:-\w+ ){0,3}-p )", _option_of("", r" (?:-\w+ )*?-P ")),
+        (" -p", "(?=[^ ])", _option_of("mysql|mariadb")),
+        (" -p ", "", _option_of(r"sshpass(?= -\Z)|(?:docker|podman) login|mongo")),
     ],
     "c": [
-        (rf"re(?:t(?<=secret)|dentials?){_NAME_ENDS}", named.value_after),
-        (rf"ho (?<=echo )(?:-n )?(?=[^\s|]{{3,200}} ?\| ?(?:{_READS_A_PASSWORD}))", _option_of("")),
-        (r"li (?<=redis-cli )(?:[^\n]{0,80}? )??-a ", _option_of("redis-")),
+        ("secret", _NAME_ENDS, named.value_after),
+        ("credential", f"s?{_NAME_ENDS}", named.value_after),
+        ("echo ", rf"(?:-n )?(?=[^\s|]{{3,200}} ?\| ?(?:{_READS_A_PASSWORD}))", _option_of("")),
+        ("redis-cli ", r"(?:[^\n]{0,80}? )??-a ", _option_of("redis-")),
     ],
     "u": [
-        (r"th(?<=auth)=?\((?=\\*[\"'])", _option_of("", rf"{QUOTE}[\w.@-]{{1,100}}{QUOTE}, ?(?={QUOTE})")),
-        (r"6743\\+u7801", named.value_after),  # The end of 授权码 in JSON that keeps to ASCII.
-        (r"th(?<=auth)(?:orization)?(?=[\\\"':=])", named.value_after),
-        (r" (?<= -u )", _in_curl),
-        (r"ser (?<=--user )", _in_curl),
+        ("auth", r"=?\((?=\\*[\"'])", _option_of("", rf"{QUOTE}[\w.@-]{{1,100}}{QUOTE}, ?(?={QUOTE})")),
+        ("u6743", r"\\+u7801", named.value_after),  # The end of 授权码 in JSON that keeps to ASCII.
+        ("auth", r"(?:orization)?(?=[\\\"':=])", named.value_after),
+        (" -u ", "", _in_curl),
+        ("--user ", "", _in_curl),
     ],
     "b": [
-        (r"earer ", _after_scheme),
-        (r"ody (?<=--body )", _option_of("gh secret set")),
-        (r"asic ", _after_scheme),
-        (r"y(?<=identified by)", named.value_after),
-        (r"c6(?<=\\u5bc6)\\+u(?:7801|94a5)", named.value_after),  # 密码 and 密钥 in JSON that keeps to ASCII.
+        ("bearer ", "", _after_scheme),
+        ("--body ", "", _option_of("gh secret set")),
+        ("basic ", "", _after_scheme),
+        ("identified by", "", named.value_after),
+        (r"\\u5bc6", r"\\+u(?:7801|94a5)", named.value_after),  # 密码 and 密钥 in JSON that keeps to ASCII.
     ],
 }
-_LETTER_SCANS = [
-    (re.compile(f"{letter}(?:{'|'.join(f'{rest}()' for rest, _ in rows)})".encode()), [finder for _, finder in rows])
-    for letter, rows in _SCANS.items()
-]
 _URL_SCAN = re.compile(r"://(?=[^\s/]{3,500}?@)")
 _DATA_SOURCE_SCAN = re.compile(r":(?=[^\s:]{3,200}@tcp\()")
 _CHINESE_SCANS = {words[0]: re.compile(words) for words in ("密[码钥]", "秘钥", "令(?:牌|(?<=口令))", "授权码")}
+# What a condition demands of the next characters, where the word alone is common: as in PASSED, or in "speak".
+_FOLLOWED_BY = {
+    _AFTER_PASS + _NAME_ENDS: f"(?i-u:{_AFTER_PASS})[^a-zA-Z]",
+    _NAME_ENDS: "[^a-zA-Z]",
+    _BEFORE_SIGN: _UP_TO_SIGN,
+}
+WORDS = {  # For the prefilter.
+    letter: "|".join(f"(?i-u:{word}){_FOLLOWED_BY.get(condition, '')}" for word, condition, _ in signs)
+    for letter, signs in _SIGNS.items()
+} | {character: character for character in ("@", *_CHINESE_SCANS)}
 
 
-def find(text: str) -> list[Span]:
+@cache
+def _scan_for(letter: str) -> re.Pattern[bytes]:
+    """With one empty group for each sign."""
+    choices = (f"{word.partition(letter)[2]}(?<={word}){condition}()" for word, condition, _ in _SIGNS[letter])
+    return re.compile(f"{letter}(?:{'|'.join(choices)})".encode())
+
+
+def find(text: str, scans: Collection[str]) -> list[Span]:
+    """Of the scans in `WORDS`, only those named are run."""
     hits: list[tuple[int, int, Finder]] = []
-    lower = text.encode("ascii", "replace").lower()  # One byte for each character, so positions agree.
-    for scan, finders in _LETTER_SCANS:
-        position = 0
-        while hit := scan.search(lower, position):
-            position = hit.end()
-            hits.append((hit.start(), position, finders[(hit.lastindex or 0) - 1]))
-    if "@" in text:
+    if letters := [letter for letter in scans if letter in _SIGNS]:
+        lower = text.encode("ascii", "replace").lower()  # One byte for each character, so positions agree.
+        for letter in letters:
+            scan, position = _scan_for(letter), 0
+            while hit := scan.search(lower, position):  # On a short text, finditer takes twice as long.
+                position = hit.end()
+                hits.append((hit.start(), position, _SIGNS[letter][(hit.lastindex or 0) - 1][2]))
+    if "@" in scans and "@" in text:
         hits += [(*hit.span(), _in_url) for hit in _URL_SCAN.finditer(text)]
         if "@tcp(" in text:
             hits += [(*hit.span(), _in_data_source) for hit in _DATA_SOURCE_SCAN.finditer(text)]
     for character, chinese_scan in _CHINESE_SCANS.items():
-        if character in text:
+        if character in scans and character in text:
             hits += [(*hit.span(), named.value_after) for hit in chinese_scan.finditer(text)]
     if not hits:
         return []

@@ -1,6 +1,8 @@
 """Keys with a shape that ordinary text and code do not have."""
 
 import re
+from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 from dshd.system.secrets.values import Span, is_key_line, is_placeholder_key, is_random
@@ -72,32 +74,39 @@ _ANCHORS = "I_-"
 _ESCAPE = r"(?:\\[a-z]|\\u[0-9a-fA-F]{4}|%[0-9A-F]{2}|\[[0-9;]*[mK])\Z"
 
 
-def _scan_for(anchor: str) -> tuple[re.Pattern[str], list[tuple[int, str]]]:
-    """A pattern with one empty group for each prefix, and for each group the anchor's offset and the prefix."""
-    prefixes = dict.fromkeys(prefix for shape in SHAPES for prefix in shape.prefixes.split())
-    own = [prefix for prefix in prefixes if next(each for each in _ANCHORS if each in prefix) == anchor]
-    halves = [prefix.partition(anchor)[::2] for prefix in own]
+_BY_PREFIX = {
+    prefix: [shape for shape in SHAPES if prefix in shape.prefixes.split()]
+    for each in SHAPES
+    for prefix in each.prefixes.split()
+}
+_PREFIXES = {
+    anchor: [prefix for prefix in _BY_PREFIX if next(each for each in _ANCHORS if each in prefix) == anchor]
+    for anchor in _ANCHORS
+}
+_JWT_HEADER = re.compile(rf"eyJ{_TOKEN}++\Z")
+_AFTER_JWT_DOT, _UP_TO_ZHIPU_DOT = "eyJ", r"[0-9a-f]{32}\."
+_DOT_SCAN = re.compile(rf"\.(?:{_AFTER_JWT_DOT}|(?<={_UP_TO_ZHIPU_DOT}))", re.ASCII)
+# For the prefilter.
+WORDS = {anchor: "|".join(prefixes) for anchor, prefixes in _PREFIXES.items()}
+WORDS["."] = rf"\.{_AFTER_JWT_DOT}|{_UP_TO_ZHIPU_DOT}"
+
+
+@cache
+def _scan_for(anchor: str) -> re.Pattern[str]:
+    """With one empty group for each prefix."""
+    halves = [prefix.partition(anchor)[::2] for prefix in _PREFIXES[anchor]]
     # Two quick tests spare most hits the list of prefixes: the character before the anchor, and a long word after it.
     last_letters = "".join(before[-1] for before, _ in halves)
     quick = rf"(?<=[{last_letters}]{anchor})(?=[\w/\\ .-]{{12}})"
     choices = "|".join(f"(?<={before}{anchor})(?={after})()" for before, after in halves)
-    return re.compile(f"{anchor}{quick}(?:{choices})", re.ASCII), [(prefix.index(anchor), prefix) for prefix in own]
+    return re.compile(f"{anchor}{quick}(?:{choices})", re.ASCII)
 
 
-_PREFIX_SCANS = [_scan_for(anchor) for anchor in _ANCHORS]
-_BY_PREFIX = {
-    prefix: [shape for shape in SHAPES if prefix in shape.prefixes.split()]
-    for _, prefixes in _PREFIX_SCANS
-    for _, prefix in prefixes
-}
-_JWT_HEADER = re.compile(rf"eyJ{_TOKEN}++\Z")
-_DOT_SCAN = re.compile(r"\.(?:eyJ|(?<=[0-9a-f]{32}\.))", re.ASCII)
-
-
-def find(text: str) -> list[Span]:
+def find(text: str, scans: Collection[str]) -> list[Span]:
+    """Of the scans in `WORDS`, only those named are run."""
     spans: list[Span] = []
     done = 0
-    for start, shape in _candidates(text):
+    for start, shape in _candidates(text, scans):
         if start < done or _inside_word(text, start) or not (match := re.compile(shape.pattern).match(text, start)):
             continue
         if match.lastgroup == "random" and not is_random(match["random"]):
@@ -109,17 +118,16 @@ def find(text: str) -> list[Span]:
     return spans
 
 
-def _candidates(text: str) -> list[tuple[int, Shape]]:
+def _candidates(text: str, scans: Collection[str]) -> list[tuple[int, Shape]]:
     """Where a key may start, in the text's order."""
     found: list[tuple[int, Shape]] = []
-    for scan, prefixes in _PREFIX_SCANS:
+    for anchor, prefixes in _PREFIXES.items():
         position = 0
-        while hit := scan.search(text, position):
-            position = hit.end()
-            offset, prefix = prefixes[(hit.lastindex or 0) - 1]
-            found += [(hit.start() - offset, shape) for shape in _BY_PREFIX[prefix]]
+        while anchor in scans and (hit := _scan_for(anchor).search(text, position)):
+            position, prefix = hit.end(), prefixes[(hit.lastindex or 0) - 1]
+            found += [(hit.start() - prefix.index(anchor), shape) for shape in _BY_PREFIX[prefix]]
     position = 0
-    while hit := _DOT_SCAN.search(text, position):
+    while "." in scans and (hit := _DOT_SCAN.search(text, position)):
         position = hit.end()
         if hit[0] == ".":
             found.append((hit.start() - 32, _ZHIPU))
