@@ -5,7 +5,6 @@ import io
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -21,16 +20,14 @@ if TYPE_CHECKING:
 
     from dshd.formats.store import Found
 
-_BUFFER_BYTES = 1 << 19
+_BUFFER_BYTES = 1 << 18
 
 
 class _Sink(io.RawIOBase):
-    """Hashes and writes. Neither needs the interpreter, so for a large file a thread does both meanwhile."""
+    """Hashes and writes."""
 
     def __init__(self, file: BinaryIO | None) -> None:
-        self.hash, self._file = hashlib.sha256(), file
-        self._thread, self.size = ThreadPoolExecutor(1), 0
-        self._pending: Future[None] | None = None
+        self.hash, self.size, self._file = hashlib.sha256(), 0, file
 
     def writable(self) -> bool:
         return True
@@ -38,26 +35,10 @@ class _Sink(io.RawIOBase):
     def write(self, data: "ReadableBuffer", /) -> int:
         size = memoryview(data).nbytes
         self.size += size
-        if self._file and self.size > _BUFFER_BYTES:
-            self._wait()
-            self._pending = self._thread.submit(self._store, self._file, bytes(data))
-        elif self._file:
-            self._store(self._file, data)
+        if self._file:
+            self.hash.update(data)
+            self._file.write(data)
         return size
-
-    def close(self) -> None:
-        super().close()
-        with self._thread:
-            self._wait()
-
-    def _wait(self) -> None:
-        if pending := self._pending:
-            self._pending = None
-            pending.result()
-
-    def _store(self, file: BinaryIO, data: "ReadableBuffer") -> None:
-        self.hash.update(data)
-        file.write(data)
 
 
 class Stage:
@@ -66,8 +47,9 @@ class Stage:
     Without a folder this is a preview: the writer runs all the same, and its bytes go nowhere.
     """
 
-    def __init__(self, home: Path, folder: Path | None) -> None:
-        self.home, self.folder = home, folder
+    def __init__(self, home: Path, folder: Path | None, *, is_flat: bool = False) -> None:
+        """`is_flat`: see `Store.has_unique_names`."""
+        self.home, self.folder, self._is_flat = home, folder, is_flat
         self._digests: dict[Path, str] = {}
         self._sizes: dict[Path, int] = {}
         self._appends: dict[Path, Append] = {}
@@ -78,7 +60,9 @@ class Stage:
 
     def path(self, target: Path) -> Path:
         """Where `target` lies until it is published."""
-        return self.folder / target.relative_to(self.home) if self.folder else target
+        if not self.folder:
+            return target
+        return self.folder / (target.name if self._is_flat else target.relative_to(self.home))
 
     def has(self, target: Path) -> bool:
         return target in self._digests

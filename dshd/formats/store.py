@@ -100,6 +100,9 @@ class Store(ABC):
     holds: ClassVar[frozenset[str]]
     # Each `Found` has the size and time of one file, and `found_at` gives it without a scan.
     scans_files: ClassVar[bool] = False
+    # A copy is one file, whose name is enough to tell it from others and to read it. Its stage needs no subfolders,
+    # each of which would have to be made, synced and removed.
+    has_unique_names: ClassVar[bool] = False
     lists_lost_folders: ClassVar[bool] = False  # A renamed project's picker still shows its old conversations.
 
     has_subagent_conversations: ClassVar[bool] = False  # Rather than side files; see `parent_of`.

@@ -23,11 +23,14 @@ from dshd.plan import Advance, Append, Change, Handover, Put, Remove, Step
 from dshd.system import fs
 
 
-def prepare(job: JobRecord) -> None:
-    """The whole stage must be on the disk before the journal says that publishing has begun."""
+def prepare(job: JobRecord) -> bool:
+    """The whole stage must be on the disk before the journal says that publishing has begun. False without a step."""
+    if not any(job.steps()):
+        return False
     fs.make_folders(job.room("stage"))  # A job that only removes files has staged nothing.
     fs.sync_all(_staged_paths(job))
     job.made = _missing_folders(job)
+    return True
 
 
 def _staged_paths(job: JobRecord) -> Iterator[Path]:

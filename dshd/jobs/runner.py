@@ -81,8 +81,7 @@ class Runner:
 
     async def _publish(self, job: Job) -> None:
         record = job.record
-        if await run_sync(any, record.steps()):
-            await run_sync(prepare, record)
+        if await run_sync(prepare, record):
             record.open = "publishing"
             await self._journal.save(record)
             await job.workers.in_thread(Publisher(record).publish)

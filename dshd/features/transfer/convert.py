@@ -52,7 +52,7 @@ def convert(advance: Advance, context: Context, families: list[list[Task]]) -> C
     for family in families:
         staged: list[Relative] = []
         for task in family:
-            stage = Stage(target.home, context.stage and context.stage / str(folder))
+            stage = Stage(target.home, context.stage and context.stage / str(folder), is_flat=target.has_unique_names)
             conversion = _Conversion(advance, context, target, task, converted)
             try:
                 change = conversion.run(stage, staged)

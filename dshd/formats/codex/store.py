@@ -37,6 +37,7 @@ class CodexStore(Store):
     has_subagent_conversations = True
     holds = frozenset({"reasoning", "prompt-images", "result-images", "errors"})
     scans_files = True
+    has_unique_names = True
 
     def __init__(self, caller: Caller, root: Path | None = None) -> None:
         self.caller = caller
