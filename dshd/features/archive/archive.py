@@ -1,8 +1,7 @@
 """The archive's entry point: find what is unsaved, save it in batches, and answer for what is there."""
 
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,23 +12,19 @@ from dshd.api import archive as api
 from dshd.config.caller import Caller
 from dshd.errors import DshdError
 from dshd.features.archive import contents, switch
-from dshd.features.archive.save import Source, save_batch
-from dshd.features.archive.unsaved import Unsaved, batches
+from dshd.features.archive.save import Outcome, Source, save_batch
+from dshd.features.archive.unsaved import Unsaved, by_conversation
 from dshd.features.catalog_service import CatalogService
 from dshd.formats.archived import ArchivedStore, archive_of
 from dshd.formats.archived.store import remove_abandoned_unpacked
 from dshd.formats.store import Store
+from dshd.jobs.scheduler import run_in_batches
 from dshd.jobs.workers import Workers
 from dshd.plan import Message, Progress
 from dshd.system import memory
 from dshd.system.folders import archive_folder
 
 OnProgress = Callable[[Progress], None]
-
-_PROCESSES = min(os.cpu_count() or 1, 4)
-# Above either of these, processes repay their start, and take their memory with them.
-_HEAVY_BYTES = 32 << 20
-_HEAVY_COUNT = 200
 
 
 class _Meter:
@@ -84,7 +79,8 @@ class Archive:
                 archive, sources = await run_sync(self._find_unsaved, store)
                 if only_quiet and not is_first_look:
                     sources = self._quiet_ones(store, sources)
-                work += [(archive, batch) for batch in batches(sources)]
+                if sources:
+                    work.append((archive, sources))
             if work:
                 await self._save_all(work, on_progress)
             failed = [trouble for store in stores for trouble in self._failed[store.key]]
@@ -135,30 +131,22 @@ class Archive:
         return [source for source in sources if source in seen_before]
 
     async def _save_all(self, work: list[tuple[ArchivedStore, list[Source]]], on_progress: OnProgress) -> None:
-        sizes = [source.found.size for _, batch in work for source in batch]
-        is_heavy = sum(sizes) > _HEAVY_BYTES or len(sizes) > _HEAVY_COUNT
-
-        async def save_in_turn(workers: Workers, queue: Iterator[tuple[ArchivedStore, list[Source]]]) -> None:
-            run = workers.in_process if is_heavy else workers.in_thread
-            for archive, batch in queue:
-                outcome = await run(save_batch, archive.caller, archive.tool, batch)
-                self._saved += outcome.saved
-                self._added_bytes += outcome.added_bytes
-                failed = (api.Trouble(archive.tool, source.found.id, why) for source, why in outcome.failures)
-                self._failed[archive.live.key] += failed
-                saved = set(batch).difference(source for source, _ in outcome.failures)
-                await run_sync(self._unsaved[archive.live.key].note_saved, archive, saved)
-
+        total = sum(_size_of(sources) for _, sources in work)
         try:
-            async with Workers(_Meter("archiving", sum(sizes), on_progress)) as workers:  # noqa: SIM117
-                async with anyio.create_task_group() as lanes:
-                    queue = iter(work)
-                    for _ in range(_PROCESSES if is_heavy else 1):
-                        lanes.start_soon(save_in_turn, workers, queue)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+            async with Workers(_Meter("archiving", total, on_progress)) as workers:
+                for archive, sources in work:
+                    conversations = sorted(by_conversation(sources), key=_size_of, reverse=True)
+                    store, keep = (archive.caller, archive.tool), partial(self._note_outcome, archive)
+                    await run_in_batches(workers, save_batch, store, conversations, _cost_of, keep)
         finally:
             memory.release()
+
+    def _note_outcome(self, archive: ArchivedStore, outcome: Outcome) -> None:
+        self._saved += outcome.saved
+        self._added_bytes += outcome.added_bytes
+        failed = (api.Trouble(archive.tool, source.found.id, why) for source, why in outcome.failures)
+        self._failed[archive.live.key] += failed
+        self._unsaved[archive.live.key].note_saved(archive, outcome.up_to_date)
 
     def _count(self, archives: list[ArchivedStore]) -> api.Status:
         is_on = all(switch.is_on(archive.live) for archive in archives)
@@ -175,6 +163,15 @@ class Archive:
                 status.failed.append(api.Trouble(archive.tool, "", Message.of(error)))
             status.failed += [trouble for trouble in self._failed.get(key, []) if trouble.id]
         return status
+
+
+def _size_of(sources: list[Source]) -> int:
+    return sum(source.found.size for source in sources)
+
+
+def _cost_of(sources: list[Source]) -> int:
+    """Saving takes about a third as long as converting, by which the scheduler measures."""
+    return _size_of(sources) // 3
 
 
 def _recover() -> None:

@@ -9,9 +9,9 @@ So a save that is cut short leaves the earlier record, with drafts or surplus by
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import zstandard
@@ -50,23 +50,26 @@ class Source(Struct, frozen=True, gc=False):
 class Outcome(Struct):
     saved: int = 0  # Conversations of which something new was saved.
     added_bytes: int = 0
+    up_to_date: list[Source] = []
     failures: list[tuple[Source, Message]] = []
 
 
-def save_batch(advance: Advance, caller: Caller, tool: str, sources: Sequence[Source]) -> Outcome:
+def save_batch(advance: Advance, store: tuple[Caller, str], conversations: list[list[Source]]) -> Outcome:
     """The batch shares its waits for the disk. A conversation that cannot be read fails alone; a full disk raises."""
+    caller, tool = store
     archive, outcome = archive_of(open_store(tool, caller)), Outcome()
     compressor = zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True)
     made = fs.make_folders(archive.root)
     savers: dict[str, _Saver] = {}
     try:
-        for source in sources:
+        for source in chain.from_iterable(conversations):
             try:
                 if source.found.id in savers:  # A second file with the same id builds on the first one's record.
                     _commit([savers.pop(source.found.id)], archive.root, made, outcome)
                 saver = _Saver(archive, archive.saved(source.found.id), compressor, advance)
                 if saver.prepare(source):
                     savers[source.found.id] = saver
+                outcome.up_to_date.append(source)
             except Exception as error:
                 if _is_trouble_of_the_archive(error, archive):
                     raise

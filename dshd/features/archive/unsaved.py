@@ -1,6 +1,6 @@
 """Which conversations of a store the archive lacks. Blocking."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 
@@ -12,8 +12,6 @@ from dshd.formats.claude import ClaudeStore
 from dshd.formats.claude.native import own_files
 from dshd.formats.store import Store, derived_hex, entries_of
 
-_BATCH_BYTES = 32 << 20
-_BATCH_COUNT = 200
 _LATEST = 30
 
 
@@ -44,19 +42,10 @@ class Unsaved:
         self._folder_stamp = _stamp_of(archive)
 
 
-def batches(sources: Sequence[Source]) -> Iterator[list[Source]]:
+def by_conversation(sources: Iterable[Source]) -> list[list[Source]]:
     """Two files with one id stay together, the older first, since they share a record."""
-    batch, size = list[Source](), 0
     ordered = sorted(sources, key=lambda source: (source.found.id, source.found.modified_ns))
-    for _, twins in groupby(ordered, lambda source: source.found.id):
-        for source in twins:
-            batch.append(source)
-            size += source.found.size
-        if size >= _BATCH_BYTES or len(batch) >= _BATCH_COUNT:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return [list(files) for _, files in groupby(ordered, lambda source: source.found.id)]
 
 
 def _sources(store: Store) -> Iterator[Source]:
