@@ -3,7 +3,9 @@
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from copy import copy
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -75,14 +77,16 @@ def peek(found: Found) -> Head | None:
     # Without the two lines that the cuts go through: trying to mend those would take a fifth of the time.
     start = [each for each in jsonio.lines_between(found.path, 0, PEEK_BYTES) if each[1].endswith(b"\n")]
     end = islice(jsonio.lines_between(found.path, found.size - PEEK_BYTES, found.size), 1, None)
-    ends, opening = Tree(found.id, chain(start, end), Losses()), Tree(found.id, start, Losses())
-    head = ends.head
-    has_moved = ends.folder.path != opening.folder.path or not opening.folder.includes(ends.folder.shell)
-    if has_moved or ends.updated == opening.updated or (ends.summaries and not head.title):
+    tree = Tree(found.id, start, Losses())
+    first_folder, first_updated, is_dated = copy(tree.folder), tree.updated, bool(tree.head.created)
+    first_prompt = "" if tree.head.title else _first_prompt(found.path, tree)
+    tree.extend(end)
+    head = tree.head
+    has_moved = tree.folder.path != first_folder.path or not first_folder.includes(tree.folder.shell)
+    if has_moved or tree.updated == first_updated or (tree.summaries and not head.title):
         return None
-    prompts = (entry.text for entry in _entries(found.path, opening, Losses()) if isinstance(entry, Prompt))
-    title = head.title or title_from(next(prompts, ""))
-    return replace(head, title=title) if title and opening.head.created else None
+    title = head.title or title_from(first_prompt)
+    return replace(head, title=title) if title and is_dated else None
 
 
 def added(found: Found, size: int) -> Iterator[Entry] | None:
@@ -113,8 +117,11 @@ def handoffs(found: Found, tree: Tree) -> Iterator[tuple[str, str | None]]:
             yield uuids[node], uuids[tree.parents[node]] if tree.parents[node] >= 0 else None
 
 
-def _entries(path: str, tree: Tree, losses: Losses) -> Iterator[Entry]:
-    return _Reader(path, losses).entries(tree.live(), tree.offsets, tree.sizes, tree.groups)
+def _first_prompt(path: str, tree: Tree) -> str:
+    entries = _Reader(path, Losses()).entries(tree.live(), tree.offsets, tree.sizes, tree.groups)
+    with suppress(DshdError):  # Later lines may still make a conversation of it.
+        return next((entry.text for entry in entries if isinstance(entry, Prompt)), "")
+    return ""
 
 
 class _Reader:

@@ -84,8 +84,13 @@ class Tree:
         self._created = self._custom_title = self._ai_title = ""
         self._origin: Origin | None = None
         self._is_from_shuttle = False
+        self._id = id
+        self.extend(lines)
+
+    def extend(self, lines: Iterable[tuple[int, bytes]]) -> None:
+        """With later lines of the file. A reply whose lines come in two calls counts as two."""
         self._index(lines)
-        self.head = self._head(id)
+        self.head = self._head(self._id)
         for node, parent in self._awaited.items():
             if parent in self.numbers:
                 self.parents[node] = self.numbers[parent]
