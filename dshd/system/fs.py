@@ -250,20 +250,27 @@ def has_writer(path: Path) -> bool:
         return not _take_lease(file.fileno(), is_exclusive=False)
 
 
-def _take_lease(descriptor: int, *, is_exclusive: bool) -> bool:
-    """Whoever opens the file then waits until the descriptor is closed. False if someone has it open already.
+def lease(descriptor: int, *, is_exclusive: bool) -> None:
+    """Whoever opens the file then waits until the descriptor is closed. A shared lease minds only writers.
 
-    A shared lease minds only writers. Linux alone has leases, and not on every disk: elsewhere this does nothing.
+    Raises BlockingIOError if someone has it open already. Linux alone has leases, and not on every disk: elsewhere this
+    raises another OSError.
     """
-    if sys.platform == "linux":
-        import fcntl
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    import fcntl
 
-        try:
-            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # The usual SIGIO would end this process.
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK if is_exclusive else fcntl.F_RDLCK)
-        except OSError as error:
-            # NFS answers "try again" as well, when it merely has no delegation of the file.
-            return error.errno != errno.EAGAIN or _is_on_network(descriptor)
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # The usual SIGIO would end this process.
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK if is_exclusive else fcntl.F_RDLCK)
+
+
+def _take_lease(descriptor: int, *, is_exclusive: bool) -> bool:
+    """False only if it is certain that someone has the file open."""
+    try:
+        lease(descriptor, is_exclusive=is_exclusive)
+    except OSError as error:
+        # NFS answers "try again" as well, when it merely has no delegation of the file.
+        return error.errno != errno.EAGAIN or _is_on_network(descriptor)
     return True
 
 

@@ -10,7 +10,6 @@ from dshd.features.sync.permits import Hold, Permits
 from dshd.system.secrets import find, packed
 
 _SCAN_BYTES = 32 << 20
-_LONGEST_KEY = 16 << 10
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _GIT_CRYPT = b"\0GITCRYPT\0"
 _ENV_FILE = re.compile(r"(?i)(^|/)\.env(\.(?!example$|sample$|template$)[^/]+)?$")
@@ -111,7 +110,7 @@ class KeyFinder:
             with suppress(OSError), open(self._git.path(change.path), "rb") as file:
                 block = b""
                 while more := file.read(_SCAN_BYTES):
-                    if keys_in(block := block[-_LONGEST_KEY:] + more):
+                    if keys_in(block := block[-packed.LONGEST_KEY :] + more):
                         return True
                 return file.tell() != self._sizes.get(change.new.id)
         return True

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from dshd.system import fs
+
 _SHARED_WITH_A_HOST = ("9p", "virtiofs", "vboxsf")
 
 
@@ -37,18 +39,14 @@ def _is_shared(folder: Path) -> bool:
 def _is_closed(file: Path) -> bool:
     """Asks the kernel for what it grants only while the file has no writer. macOS has nothing of the kind."""
     try:
-        if sys.platform == "linux":
-            import fcntl
-            import signal
-
-            with open(file, "rb") as opened:
-                fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # A broken lease would send SIGIO, which kills.
-                fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        elif sys.platform == "win32":
+        if sys.platform == "win32":
             import _winapi
 
             unshared = _winapi.CreateFile(os.fspath(file), _winapi.GENERIC_READ, 0, 0, _winapi.OPEN_EXISTING, 0, 0)
             _winapi.CloseHandle(unshared)
+        else:
+            with open(file, "rb") as opened:
+                fs.lease(opened.fileno(), is_exclusive=False)
     except OSError:
         return False
-    return sys.platform in ("linux", "win32")
+    return True

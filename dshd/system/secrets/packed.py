@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 
 _MOST_BYTES = 256 << 20  # A small file can unpack to any size.
 _BLOCK_BYTES = 1 << 20
-_LONGEST_KEY = 16 << 10
+LONGEST_KEY = 16 << 10  # Blocks that are searched one by one overlap by this much.
 _DEEPEST = 3
 _ZIP = b"PK\x03\x04"
 _Member = zipfile.ZipExtFile | gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile
@@ -46,7 +46,7 @@ def _blocks(file: BinaryIO, depth: int) -> Iterator[bytes]:
                 if depth > 1 and is_packed(member.peek(8)):
                     yield from _blocks(io.BytesIO(member.read(_MOST_BYTES // _DEEPEST)), depth - 1)
                 while more := _read(member):
-                    yield (block := block[-_LONGEST_KEY:] + more)
+                    yield (block := block[-LONGEST_KEY:] + more)
 
 
 def _read(member: _Member) -> bytes:

@@ -1,7 +1,7 @@
 """Which of the scans for credentials can find anything in a text. Most texts need none.
 
 Rust's regex engine looks for the words of all scans in one pass, several times as fast as `re` runs them. It has no
-look-behinds, so it only rules scans out. pydantic-core carries that engine, with a wheel for every system and processor.
+look-behinds, so it only rules scans out. pydantic-core carries that engine, and runs on every system and processor.
 """
 
 from collections.abc import Callable, Collection, Mapping
