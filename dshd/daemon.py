@@ -16,7 +16,6 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import anyio
-import filelock
 
 from dshd import __version__, formats
 from dshd.api.daemon import DaemonStarted
@@ -27,7 +26,7 @@ from dshd.errors import EXIT_FAILED, DshdError, explain
 from dshd.handlers import areas
 from dshd.handlers.app import App, Handlers
 from dshd.i18n import say
-from dshd.ipc.endpoint import lock_file, on_demand_marker
+from dshd.ipc.endpoint import on_demand_marker, take_lock
 from dshd.ipc.server import serve
 from dshd.jobs.journal import open_journal
 from dshd.jobs.service import Jobs
@@ -172,10 +171,9 @@ def _single_instance() -> AbstractContextManager[object]:
     folder = Path(state_folder())
     fs.make_folders(folder)
     fs.make_private(folder)
-    try:
-        return filelock.FileLock(lock_file(), mode=0o600).acquire(blocking=False)
-    except filelock.Timeout:
-        raise DshdError("already-running") from None
+    if not (lock := take_lock()):
+        raise DshdError("already-running")
+    return lock
 
 
 class _PrivateLog(RotatingFileHandler):

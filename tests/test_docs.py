@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dshd.cli.main import COMMANDS, build_parser
+from dshd.cli.commands import COMMANDS, build_parser
 from dshd.cli.shell import Shell
 from dshd.i18n import catalogue
 from tests.support.conversations import ClaudeLog

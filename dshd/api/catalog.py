@@ -204,4 +204,5 @@ CHOOSE = Method("catalog.choose", Choose, Choice)
 READ = Method("catalog.read", Read, Transcript)  # One page: at most `limit` entries, and about a megabyte.
 PASSAGE = Method("catalog.passage", Turn, Passage)  # Only the first call reads the conversation.
 GENERATION = Method("catalog.generation", Stores, Generation)
+REFRESH = Method("catalog.refresh", Stores, Record)
 STREAM = Method("catalog.stream", Read, Transcript)  # Every page in one pass: PageRead events, and the last as result.

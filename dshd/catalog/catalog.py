@@ -46,8 +46,8 @@ def usual_places() -> list[Place]:
 class _Followed:
     """What the daemon remembers of a store between two looks."""
 
-    def __init__(self, number: int, inotify: "Inotify | None") -> None:
-        self.number, self.cache = number, ScanCache()
+    def __init__(self, tool: str, number: int, inotify: "Inotify | None") -> None:
+        self.tool, self.number, self.cache = tool, number, ScanCache()
         self.watch = Watch(inotify) if inotify else None
         self.last_scan: list[Found] | None = None
         self.labels: dict[str, str] | None = None
@@ -80,6 +80,11 @@ class Catalog:
             self._forget_looks()  # The changes that they reported were rolled back.
             raise
         return View(self.table, caller, stores)
+
+    def watched_places(self) -> list[Place]:
+        """Those at which a look costs next to nothing."""
+        tools = {each.tool for each in self._followed.values() if each.watch and each.watch.is_possible}
+        return [place for place in usual_places() if place.tool in tools]
 
     def undescribed(self, view: View) -> Iterator[StoredCopy]:
         return view.in_pages("state != 1")
@@ -122,7 +127,7 @@ class Catalog:
     def _look_at(self, store: Store, *, is_usual: bool) -> tuple[Scanned, list[Found] | None]:
         """With the conversations that have changed, as `_see_changes` gives them."""
         key = store.key
-        followed = self._followed.get(key) or _Followed(self.table.store_number(key), self._inotify)
+        followed = self._followed.get(key) or _Followed(store.tool, self.table.store_number(key), self._inotify)
         if is_usual:
             self._followed[key] = followed
         trouble, seen = None, None

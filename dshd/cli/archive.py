@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from dshd.cli.jobs import add_apply_option, exit_status, run_job
+from dshd.cli.job_run import add_apply_option, exit_status, run_job
 from dshd.cli.parser import positive
 from dshd.cli.progress import ProgressBar
 from dshd.config.tools import TOOLS, this_caller

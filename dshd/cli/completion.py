@@ -2,8 +2,8 @@
 
 import argparse
 
+from dshd.cli.commands import COMMANDS, INTERNAL, build_parser
 from dshd.cli.layout import harmless
-from dshd.cli.main import COMMANDS, INTERNAL, build_parser
 from dshd.cli.parser import Parser, tool
 from dshd.cli.shell import Shell
 from dshd.config.tools import TOOLS, this_caller

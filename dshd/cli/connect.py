@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from dshd.cli.jobs import add_apply_option, exit_status, run_job
+from dshd.cli.job_run import add_apply_option, exit_status, run_job
 from dshd.cli.parser import Parser, tool
 from dshd.cli.shell import Shell
 

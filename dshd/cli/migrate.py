@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from dshd.cli.jobs import add_apply_option, exit_status, follow, print_report
+from dshd.cli.job_output import print_report
+from dshd.cli.job_run import add_apply_option, exit_status, follow
 from dshd.cli.parser import mapping
 from dshd.config.tools import this_caller
 from dshd.errors import DshdError

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dshd.cli.jobs import add_apply_option, exit_status, run_job
+from dshd.cli.job_run import add_apply_option, exit_status, run_job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

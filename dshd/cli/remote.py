@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from dshd.cli.jobs import add_apply_option, exit_status, run_job
+from dshd.cli.job_run import add_apply_option, exit_status, run_job
 from dshd.cli.parser import mapping, tool
 from dshd.cli.transfer import tokens
 from dshd.config.tools import this_caller

@@ -56,7 +56,7 @@ def _resume(shell: Shell, arguments: Namespace) -> int:
 
 def _restored(shell: Shell, copy: CatalogCopy) -> str:
     """Put an archived conversation back into its tool. Returns the command that resumes it there."""
-    from dshd.cli.jobs import follow
+    from dshd.cli.job_run import follow
 
     report = follow(shell, "archive.restore", {"caller": this_caller(), "ref": choosing.ref_of(copy), "apply": True})
     if report["state"] == "cancelled":

@@ -5,7 +5,7 @@ import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 
-from dshd.cli.main import build_parser
+from dshd.cli.commands import build_parser
 from dshd.cli.shell import Shell
 from dshd.errors import EXIT_FAILED, DshdError, explain
 from dshd.system.secrets import mask

@@ -501,17 +501,24 @@ class Call(Protocol):
     ) -> CatalogTranscript: ...
     @overload
     def __call__(
-        self, method: Literal["config.syncTable"], params: object = None, on_event: OnEvent = None
-    ) -> ConfigSyncTable: ...
-    @overload
-    def __call__(
         self,
         method: Literal[
-            "config.update", "engine.started", "engine.stopped", "events.subscribe", "panel.prefer", "start", "stop"
+            "catalog.refresh",
+            "config.update",
+            "engine.started",
+            "engine.stopped",
+            "events.subscribe",
+            "panel.prefer",
+            "start",
+            "stop",
         ],
         params: object = None,
         on_event: OnEvent = None,
     ) -> ApiRecord: ...
+    @overload
+    def __call__(
+        self, method: Literal["config.syncTable"], params: object = None, on_event: OnEvent = None
+    ) -> ConfigSyncTable: ...
     @overload
     def __call__(
         self, method: Literal["doctor.examine"], params: object = None, on_event: OnEvent = None

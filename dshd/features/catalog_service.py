@@ -28,6 +28,7 @@ from dshd.system.folders import state_folder
 R = TypeVar("R")
 
 _QUIET_SECONDS = 2
+_REFRESH_BYTES = 8 << 20  # More is left to the question, which shows its progress and can be cancelled.
 
 
 class CatalogService:
@@ -81,6 +82,24 @@ class CatalogService:
                 return view.generation
             finally:
                 self._close_journal()
+
+    async def refresh(self, caller: Caller) -> None:
+        """Do the first of `ask`'s work while the client is still starting. A store that needs a scan is left out."""
+
+        def take_in_changes() -> None:
+            with suppress(DshdError, OSError):  # The question will meet it again, and report it.
+                view, size = self._look(caller, self._catalog.watched_places())
+                if size is not None and size <= _REFRESH_BYTES:
+                    new = list(self._catalog.undescribed(view))
+                    view.table.keep_heads(copies.describe_all(lambda _: None, Stores(caller), new))
+
+        async with self._lock:
+            try:
+                if self._catalog.watched_places():
+                    await run_sync(take_in_changes)
+            finally:
+                self._close_journal()
+                self._used.set()
 
     async def complete(self, caller: Caller, families: list[list[StoredCopy]], tracker: Tracker) -> None:
         """Give each copy its last prompt and, unless it is alone in its family, its digests. In place."""

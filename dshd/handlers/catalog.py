@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import anyio
 
+from dshd.api import Record
 from dshd.api import catalog as api
 from dshd.api.jobs import JobChanged
 from dshd.features.search.service import SearchService
@@ -70,6 +71,11 @@ class CatalogHandlers(Handlers):
     @serves(api.GENERATION)
     async def generation(self, request: api.Stores) -> api.Generation:
         return api.Generation(await self.service.generation(request.caller))
+
+    @serves(api.REFRESH)
+    async def refresh(self, request: api.Stores) -> Record:
+        await self.app.catalog.refresh(request.caller)
+        return Record()
 
     @streams(api.STREAM)
     async def stream(self, request: api.Read, notify: Notify) -> api.Transcript:

@@ -9,7 +9,7 @@ import os
 import sys
 
 from dshd.errors import DshdError
-from dshd.ipc.endpoint import endpoint_file, lock_file
+from dshd.ipc.endpoint import endpoint_file, take_lock
 
 TYPE_CHECKING = False  # Importing typing would cost every command a few milliseconds.
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 10
 _HELLO_SECONDS = 30
+_NO_DAEMON = (OSError, ValueError, KeyError, TypeError)  # Also for an endpoint file that a crash has damaged.
 
 
 class _Incoming(io.RawIOBase):
@@ -42,23 +43,16 @@ class Connection:
     def open(cls) -> Connection | None:
         """None when no daemon listens."""
         try:
-            with open(endpoint_file(), "rb") as file:
-                endpoint = json.load(file)
-            connection = cls._open_tcp(endpoint) if "port" in endpoint else cls._open_unix(endpoint["path"])
+            endpoint = _endpoint()
+            connection = cls._open_tcp(endpoint) if "port" in endpoint else cls(_unix_socket(endpoint["path"], None))
         except TimeoutError:
             if _is_locked():  # Else the silence is that of another program, on a dead daemon's port.
                 raise DshdError("daemon-not-answering", seconds=_CONNECT_SECONDS) from None
             return None
-        except (OSError, ValueError, KeyError, TypeError):
+        except _NO_DAEMON:
             return None
         connection._socket.settimeout(None)
         return connection
-
-    @classmethod
-    def _open_unix(cls, path: str) -> Connection:
-        if sys.platform == "win32" or os.stat(path).st_uid != os.getuid():
-            raise ConnectionRefusedError
-        return cls(_connected(_socket.AF_UNIX, path, seconds=None))
 
     @classmethod
     def _open_tcp(cls, endpoint: Mapping[str, Any]) -> Connection:
@@ -118,14 +112,35 @@ class Connection:
         raise DshdError("daemon-lost")
 
 
-def _is_locked() -> bool:
-    import filelock
-
+def tell(method: str, params: object) -> None:
+    """A request that may be lost. It waits for nothing, and starts no daemon."""
     try:
-        with filelock.FileLock(lock_file(), mode=0o600, blocking=False):
-            return False
-    except filelock.Timeout:
+        link = _unix_socket(_endpoint()["path"], seconds=0)
+        try:
+            link.send(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}).encode() + b"\n")
+        finally:
+            link.close()
+    except _NO_DAEMON:
+        pass
+
+
+def _endpoint() -> dict[str, Any]:
+    with open(endpoint_file(), "rb") as file:
+        endpoint: dict[str, Any] = json.load(file)
+    return endpoint
+
+
+def _unix_socket(path: str, seconds: float | None) -> _socket.socket:
+    if sys.platform == "win32" or os.stat(path).st_uid != os.getuid():
+        raise ConnectionRefusedError
+    return _connected(_socket.AF_UNIX, path, seconds)
+
+
+def _is_locked() -> bool:
+    if not (lock := take_lock()):
         return True
+    with lock:
+        return False
 
 
 def _connected(family: int, address: str | tuple[str, int], seconds: float | None) -> _socket.socket:

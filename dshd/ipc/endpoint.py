@@ -4,6 +4,10 @@ import os
 
 from dshd.system.folders import state_folder
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
 MAX_REQUEST_BYTES = 8 << 20
 
 
@@ -14,6 +18,16 @@ def endpoint_file() -> str:
 
 def lock_file() -> str:
     return os.path.join(state_folder(), "dshd.lock")
+
+
+def take_lock() -> "AbstractContextManager[object] | None":
+    """The lock that a daemon holds all its life. None while one does."""
+    import filelock
+
+    try:
+        return filelock.FileLock(lock_file(), mode=0o600).acquire(blocking=False)
+    except filelock.Timeout:
+        return None
 
 
 def on_demand_marker() -> str:

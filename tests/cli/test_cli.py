@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from dshd.cli.commands import COMMANDS, INTERNAL
 from dshd.cli.layout import table, width, wrap
-from dshd.cli.main import COMMANDS, INTERNAL
 from tests.support.conversations import KEY, ClaudeLog, stored
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal or bash")

@@ -250,11 +250,11 @@ def test_another_config_folder_has_an_archive_of_its_own(home):
 
 
 def test_many_conversations_are_saved_by_processes(home):
-    for number in range(230):
+    for number in range(450):
         ClaudeLog.new(home).turn(f"question {number}")
-    assert home.json("archive", "on")["saved"] == 230
+    assert home.json("archive", "on")["saved"] == 450
     shutil.rmtree(saved(home))
-    assert home.json("archive", "run")["saved"] == 230
+    assert home.json("archive", "run")["saved"] == 450
 
 
 def test_the_daemon_catches_up_at_its_start_and_saves_what_goes_quiet(home):

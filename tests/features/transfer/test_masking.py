@@ -89,6 +89,20 @@ def test_a_large_conversation_is_masked_to_its_end(home):
     assert KEY not in Path(item["destination"]).read_text("utf-8")
 
 
+def test_workers_mask_a_large_batch_to_its_end(home):
+    """Each worker soon begins to rule scans out."""
+    secret = {KEY: "export A=", "hunter22": "PASSWORD=", "Zhang_San#1990": "密码是 ", "s3cretPw9": "redis://me:"}
+    for number in range(40):
+        log = ClaudeLog.new(home).turn(f"{number} " + "some words " * 40_000)
+        for value, before in secret.items():
+            log.turn(f"{before}{value}{'@host' if ':' in before else ''}", "noted")
+    items = home.json("continue", "codex", "--from", "claude", "--all", "--apply", "--max-tokens", "none")["items"]
+    assert [item["losses"]["masked-secret"] for item in items] == [len(secret)] * 40
+    for item in items:
+        copy = Path(item["destination"]).read_text("utf-8")
+        assert not [value for value in secret if value in copy]
+
+
 @pytest.mark.parametrize(
     "large",
     [
