@@ -1,10 +1,11 @@
-"""What all commands that start a job have in common. Whatever the request does not need is imported after it."""
+"""What all commands that start a job have in common."""
 
 from __future__ import annotations
 
-import importlib
 import signal
 
+from dshd.cli.job_output import print_report
+from dshd.cli.progress import ProgressBar
 from dshd.config.tools import this_caller
 from dshd.errors import EXIT_CANCELLED, EXIT_FAILED
 
@@ -27,8 +28,6 @@ def add_verbose_option(parser: Parser) -> None:
 def run_job(shell: Shell, method: str, params: Json, apply: bool) -> JobsReport:
     """Start a job and print its report. At a terminal, a preview goes on to ask, and to apply."""
     report = follow(shell, method, {**params, "caller": this_caller(), "apply": apply})
-    from dshd.cli.job_output import print_report
-
     approved = None
     if shell.interactive and any(item["status"] == "planned" for item in report["items"]):
         print_report(shell, report, asking=True)
@@ -60,10 +59,6 @@ def follow(shell: Shell, method: str, params: Json) -> JobsReport:
 
 
 def watch(shell: Shell, job: Json) -> JobsReport:
-    # The daemon is at work by now, so these imports cost no time.
-    from dshd.cli.progress import ProgressBar
-
-    importlib.import_module("dshd.cli.job_output" if shell.json else "dshd.cli.report")
     with ProgressBar(shell) as bar:
         return shell.call("jobs.watch", job, bar.update)
 
