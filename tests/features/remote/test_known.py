@@ -31,7 +31,8 @@ def test_the_catalog_is_told_of_a_native_copy_just_what_reading_it_gives(tmp_pat
         context = convert.Context(request, Stores(caller), stage, 2**42, has_spare_core=False)
         task = Task(copy, items.about(copy, tool), is_named=True)
         for known in convert.convert(lambda _: None, context, [[task]]).staged:
-            (staged,) = open_store(tool, caller, str(stage / "0" / target.root.relative_to(target.home))).scan()
+            root = stage / "0" / ("" if target.has_unique_names else target.root.relative_to(target.home))
+            (staged,) = open_store(tool, caller, str(root)).scan()
             assert (known.head, known.digests) == (target.describe(staged), TurnDigests.of(target.read(staged).entries))
             told += 1
     assert told or sample.startswith("old-")
