@@ -95,7 +95,8 @@ def peak_memory(server: int | None) -> Iterator[dict[str, float]]:
         for process in (*family(psutil.Process().pid), *(family(server) if server else ())):
             with suppress(OSError, psutil.Error, TypeError):
                 # Until its exec, a new child still shows its parent's memory.
-                if process.pid not in earlier and (words := process.cmdline()) != process.parent().cmdline():
+                parent = psutil.Process(process.ppid())
+                if process.pid not in earlier and (words := process.cmdline()) != parent.cmdline():
                     status = Path(f"/proc/{process.pid}/status").read_text()
                     mib, command = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024, " ".join(words)
                     peak[command] = max(peak[command], mib)
