@@ -70,6 +70,8 @@ TOKEN_FORMS = [
     "密钥是§，别外传",
     "我的key是§",
     "我的 key 是 §",
+    "key 是§",
+    "Key：§",
     "AppSecret(小程序密钥) §",
     'ERNIE_SK="§"',
     "QIANFAN_AK=§",
@@ -277,6 +279,12 @@ def test_each_form_is_masked_and_nothing_around_it():
 def test_a_raw_record_is_masked_like_the_text_in_it(escape):
     texts = [f"before\n{form.replace('§', value)}\nafter" for form, value in PLANTED] + HARMLESS
     assert [text for text in texts if secrets.mask(escape(text))[0] != escape(secrets.mask(text)[0])] == []
+
+
+@pytest.mark.parametrize("before", ["配置如下：\n", "see\r\n", "a\n\n", "- ", "\t", "> ", "(", "[", "见上.", "（"])
+def test_a_form_is_masked_wherever_its_line_begins(before):
+    planted = [form.replace("§", TOKENS[0]) for form in TOKEN_FORMS + PASSWORD_FORMS]
+    assert [text for text in planted if TOKENS[0] in secrets.mask(before + text)[0]] == []
 
 
 def test_a_value_that_runs_into_the_next_name_hides_no_credential():

@@ -105,7 +105,7 @@ _SIGNS: dict[str, list[_Sign]] = {
     "k": [
         ("key", r"(?<=private.key)(?:-----| block-----|\])", _lines_of_private_key),
         ("key", rf"(?<![\n(.\[]key)(?<![^iste] key)s?{_NAME_ENDS}", named.value_after),
-        (" key", r"(?= ?(?:\?|\\+u))", named.value_after),  # Before a Chinese word.
+        ("key", r"(?= ?(?:\?|\\+u))", named.value_after),  # Before a Chinese word, whatever stands ahead of it.
         ("[._p][as]k", _BEFORE_SIGN, named.value_after),
         ("token", _NAME_ENDS, named.value_after),
         ("cookie", r"(?=[\\\"':=])", named.cookies_after),
