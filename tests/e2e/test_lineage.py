@@ -198,6 +198,17 @@ def test_a_scan_remembers_an_undo_and_naming_overrules_it(home):
         home.run("jobs", "undo", report["jobId"])
 
 
+def test_nor_does_a_scan_bring_it_back_after_a_rewrite_was_undone_first(home):
+    ClaudeLog.new(home).turn("one").tool("ls", "a.py")
+    scan = ("continue", "codex", "--from", "claude", "--all", "--apply")
+    first, rewrite = home.json(*scan), home.json(*scan, "--text-only")
+    assert rewrite["items"][0]["status"] == "written"
+    home.run("jobs", "undo", rewrite["jobId"])
+    assert home.json(*scan)["items"][0]["reason"] == "file-exists"
+    home.run("jobs", "undo", first["jobId"])
+    assert (home.json(*scan)["items"][0]["reason"], stored(home, "codex")) == ("copy-removed", {})
+
+
 def test_what_shuttle_imported_comes_in_again_only_when_it_has_grown(home):
     log = ClaudeLog.new(home).turn("one")
     id = f"shuttle-claude-code-{log.id}"

@@ -13,10 +13,14 @@ class History:
         """`about` gives the copies that name an id as their own, their parent's or their root's; oldest first."""
         self._about = about
 
-    def latest_from(self, parent: Ref, store: str) -> Copy | None:
-        """What became of `parent` the last time it was taken to this store."""
+    def latest_from(self, parent: Ref, store: str, parent_stamp: str) -> Copy | None:
+        """What became of `parent` the last time it was taken to this store, if it then had that stamp.
+
+        A later time with another stamp does not count once it is undone.
+        """
         children = (copy for copy in reversed(self._about(parent.id)) if (copy.store, copy.parent) == (store, parent))
-        return next(children, None)
+        last = next((copy for copy in children if copy.parent_stamp == parent_stamp or not copy.undone), None)
+        return last if last and last.parent_stamp == parent_stamp else None
 
     def written(self, store: str, id: str) -> Copy | None:
         """How we last wrote this conversation, if we did and have not undone it."""

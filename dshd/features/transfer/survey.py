@@ -152,8 +152,8 @@ class Surveyor:
 
     def _as_last_time(self, task: Task) -> Item | None:
         """For a source that has not changed since the same command took it: no file need be opened."""
-        last = self._history.latest_from(task.source.ref, self._key)
-        if not last or self._request.again or last.parent_stamp != f"{task.source.found.stamp} {self._options}":
+        last = self._history.latest_from(task.source.ref, self._key, f"{task.source.found.stamp} {self._options}")
+        if not last or self._request.again:
             return None
         copies = self._view.with_id(last.ref.id, self._in_target)
         for copy in copies:
