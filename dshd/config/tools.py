@@ -64,4 +64,8 @@ def this_caller() -> dict[str, object]:
         if value and (name in _SYSTEM_VARIABLES or name in CHAT_VARIABLES or name.startswith(STORE_VARIABLES))
     }
     env[SHELL_VARIABLE] = shell_syntax()
-    return {"home": os.path.abspath(os.path.expanduser("~")), "cwd": os.getcwd(), "env": env}
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:
+        raise DshdError("current-folder-gone") from None
+    return {"home": os.path.abspath(os.path.expanduser("~")), "cwd": cwd, "env": env}

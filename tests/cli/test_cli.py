@@ -37,6 +37,13 @@ def test_a_daemon_that_has_just_been_started_serves_every_area(home):
     home.run("archive", "status")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no folder that is in use")
+@pytest.mark.parametrize("words", [["list", "--all"], ["continue", "codex"], ["archive", "status"]])
+def test_a_deleted_current_folder_is_named(home, words):
+    (gone := home.path / "gone").mkdir()
+    assert "The current folder has been deleted" in home.run(*words, cwd=gone, preexec_fn=gone.rmdir, status=1).err
+
+
 def test_the_types_of_the_daemons_answers_are_those_of_the_api():
     script = Path(__file__).parents[2] / "scripts/generate-cli-types"
     done = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
