@@ -97,12 +97,13 @@ def note_own_copy(git: Git, copy: str) -> None:
 def note_sides(git: Git, head: str, target: str, changes: list[Change]) -> None:
     """Record which of the conflict copies that `target` brings hold this machine's version."""
     removed = {change.path for change in changes if not change.new}
-    notes = dict.fromkeys(removed, "")
+    changed, notes = {change.path for change in changes}, dict.fromkeys(removed, "")
     for change in changes:
         if head and not change.old and (path := original_of(git, change.path)):
             gave_way_to_folder = path in removed and any(other.path.startswith(f"{path}/") for other in changes)
             is_ours = gave_way_to_folder or _had_second_version(git, head, made_in(git, target, change.path)[1:], path)
-            notes[change.path] = _OURS if is_ours else ""
+            # With three machines, a copy can descend from our work while our own version keeps the name.
+            notes[change.path] = _OURS if is_ours and path in changed else ""
     _update_notes(git, notes)
 
 
