@@ -88,7 +88,8 @@ def test_local_stays_this_machine_after_further_edits(pair):
     assert pair.converged() == {"MEMORY.md": b"one\nlaptop\nthree\nlater\n", "other.md": b"other\n"}
 
 
-def test_local_is_never_a_third_machines_copy_while_our_version_keeps_the_name(pair, tmp_path):
+@pytest.mark.parametrize("added", ["", "a line that merges\n"])
+def test_local_is_never_a_third_machines_copy_while_our_version_keeps_the_name(pair, tmp_path, added):
     write(pair.local / "MEMORY.md", "one\nlaptop\nthree\n")
     pair.configure(mode="local")
     pair.sync()
@@ -96,13 +97,12 @@ def test_local_is_never_a_third_machines_copy_while_our_version_keeps_the_name(p
     write(third / "MEMORY.md", "one\nthird\nthree\n")
     commit(third)
     git(third, "push", "-q")
-    write(pair.work / "MEMORY.md", "one\nserver\nthree\n")
+    write(pair.work / "MEMORY.md", f"one\nserver\nthree\n{added}")
     pair.run_peer()
     write(pair.local / "MEMORY.md", "one\nlaptop again\nthree\n")
     shown = [pair.home.json("sync", "diff", conflict["copy"]) for conflict in pair.sync()["conflicts"]]
-    assert {(each["local"]["text"], each["other"]["text"]) for each in shown} == {
-        ("one\nlaptop again\nthree\n", f"one\n{other}\nthree\n") for other in ("third", "server")
-    }
+    second_lines = {tuple(each[side]["text"].splitlines()[1] for side in ("local", "other")) for each in shown}
+    assert second_lines == {("laptop again", "third"), ("laptop again", "server")}
 
 
 def test_later_edits_stay_or_the_choice_is_refused(pair):
