@@ -41,17 +41,7 @@ _SAVE_PICKER_UPDATE = "INSERT OR REPLACE INTO picker_updates VALUES (?, ?, ?, ?)
 _SAVE_COPY = "INSERT INTO copies VALUES (?, ?, 0, ?, ?, ?, ?)"
 _SAVE_TOLD = "INSERT OR IGNORE INTO told VALUES (?)"
 _SAVE_PAGE = "INSERT INTO pages VALUES (?, ?, ?)"
-# Pages go with their record. As statements, each would be one more trip to SQLite's thread.
-_DROP_PAGES = """
-CREATE TEMP TRIGGER job_replaced AFTER UPDATE OF record ON jobs
-BEGIN DELETE FROM pages WHERE job_id = old.id AND list = 'changes'; END;
-CREATE TEMP TRIGGER job_deleted AFTER DELETE ON jobs
-BEGIN DELETE FROM pages WHERE job_id = old.id AND list = 'changes'; END;
-CREATE TEMP TRIGGER update_replaced AFTER INSERT ON picker_updates
-BEGIN DELETE FROM pages WHERE job_id = new.job_id AND list IN ('gain', 'lose'); END;
-CREATE TEMP TRIGGER update_deleted AFTER DELETE ON picker_updates
-BEGIN DELETE FROM pages WHERE job_id = old.job_id AND list IN ('gain', 'lose'); END;
-"""
+_DROP_PAGES = "DELETE FROM pages WHERE job_id = ? AND list = ?"
 
 # Notices about a tool rather than a job. One is told again when its facts change.
 _TOLD_ONCE = {"claude-cleanup"}
@@ -133,7 +123,9 @@ class Journal:
 
     async def forget(self, id: str) -> None:
         """Its picker update and the provenance of its copies stay. With no undo left, that provenance is final."""
-        await self._write(("DELETE FROM jobs WHERE id = ?", [(id,)]), (_DROP_SUPERSEDED, [(id,)]))
+        await self._write(
+            ("DELETE FROM jobs WHERE id = ?", [(id,)]), *_paging(id, changes=[]), (_DROP_SUPERSEDED, [(id,)])
+        )
 
     async def copies(self) -> list[Copy]:
         """Oldest first."""
@@ -160,7 +152,9 @@ class Journal:
         await self._write(*_saving_update(update))
 
     async def drop_picker_update(self, job_id: str) -> None:
-        await self._write(("DELETE FROM picker_updates WHERE job_id = ?", [(job_id,)]))
+        await self._write(
+            ("DELETE FROM picker_updates WHERE job_id = ?", [(job_id,)]), *_paging(job_id, gain=[], lose=[])
+        )
 
     async def _whole(self, job_id: str, name: str, shape: type[T], start: Iterable[T]) -> Spool[T]:
         """A record's list, of which the record itself holds the start."""
@@ -224,6 +218,7 @@ def _saving_update(update: PickerUpdate) -> Iterator[Statement]:
 
 def _paging(job_id: str, **lists: Sequence[object]) -> Iterator[Statement]:
     """Save all of each list but its first page, which goes with its record."""
+    yield _DROP_PAGES, [(job_id, name) for name in lists]
     if long := [(name, islice(records, PAGE, None)) for name, records in lists.items() if len(records) > PAGE]:
         yield _SAVE_PAGE, ((job_id, name, _packed(page)) for name, rest in long for page in pages(rest))
 
@@ -266,7 +261,6 @@ async def _connect(path: Path) -> aiosqlite.Connection:
             raise DshdError("journal-damaged", path=path)
         if version < schema.VERSION:
             await connection.executescript(schema.upgrade_from(version))
-        await connection.executescript(_DROP_PAGES)
     except BaseException as error:
         await connection.close()
         raise (schema.explained(error, path) if isinstance(error, sqlite3.DatabaseError) else error) from None
