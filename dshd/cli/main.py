@@ -14,7 +14,7 @@ _ASK_THE_CATALOG = ("continue", "resume", "list", "search", "show")
 def main() -> int:
     allow_long_paths()
     words = sys.argv[1:]
-    if words and words[0] in _ASK_THE_CATALOG and sys.platform == "linux":  # Elsewhere it would scan twice.
+    if words and words[0] in _ASK_THE_CATALOG and sys.platform == "linux":  # Only there are stores watched.
         _have_catalog_refreshed()
     from dshd.cli.commands import run_command
 

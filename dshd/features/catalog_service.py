@@ -86,17 +86,17 @@ class CatalogService:
     async def refresh(self, caller: Caller) -> None:
         """Do the first of `ask`'s work while the client is still starting. A store that needs a scan is left out."""
 
-        def take_in_changes() -> None:
+        def take_in_changes(places: list[Place]) -> None:
             with suppress(DshdError, OSError):  # The question will meet it again, and report it.
-                view, size = self._look(caller, self._catalog.watched_places())
+                view, size = self._look(caller, places)
                 if size is not None and size <= _REFRESH_BYTES:
                     new = list(self._catalog.undescribed(view))
                     view.table.keep_heads(copies.describe_all(lambda _: None, Stores(caller), new))
 
         async with self._lock:
             try:
-                if self._catalog.watched_places():
-                    await run_sync(take_in_changes)
+                if places := self._catalog.watched_places():
+                    await run_sync(take_in_changes, places)
             finally:
                 self._close_journal()
                 self._used.set()

@@ -1,4 +1,4 @@
-"""Where a writer puts its files: a private mirror of the store, published later by renames."""
+"""Where a writer puts its files: a private folder beside the store, published later by renames."""
 
 import hashlib
 import io

@@ -43,7 +43,7 @@ class Job(Tracker):
     async def claim(self, workroom: Path) -> Path | None:
         """Wait until no other job writes to this store. Returns the stage (not created yet); None in a preview.
 
-        What is staged under it has the same place in quarantine, so it should mirror the store.
+        A file keeps its path under the stage when it goes to quarantine.
         """
         if self.record.dry_run:
             return None

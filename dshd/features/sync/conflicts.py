@@ -101,9 +101,11 @@ def note_sides(git: Git, head: str, target: str, changes: list[Change]) -> None:
     for change in changes:
         if head and not change.old and (path := original_of(git, change.path)):
             gave_way_to_folder = path in removed and any(other.path.startswith(f"{path}/") for other in changes)
-            is_ours = gave_way_to_folder or _had_second_version(git, head, made_in(git, target, change.path)[1:], path)
             # With three machines, a copy can descend from our work while our own version keeps the name.
-            notes[change.path] = _OURS if is_ours and path in changed else ""
+            is_ours = gave_way_to_folder or (
+                path in changed and _had_second_version(git, head, made_in(git, target, change.path)[1:], path)
+            )
+            notes[change.path] = _OURS if is_ours else ""
     _update_notes(git, notes)
 
 
